@@ -1,0 +1,39 @@
+//! Where sessions' contexts lie between their steps: in shared memory, so that any work process of
+//! the instance can take the next step.
+
+use std::os::fd::{AsRawFd, RawFd};
+
+use super::session::Context;
+use crate::landscape::{Instance, SegmentKind, System};
+use crate::os::segment::SegmentError;
+use crate::os::slots::Slots;
+use crate::protocol::dispatch::SessionRef;
+
+/// For each instance.
+pub const MAX_SESSIONS: usize = 50_000;
+const CONTEXT_BYTES: usize = 1 << 20;
+
+pub struct RollArea(Slots);
+
+impl RollArea {
+    pub fn create(system: &System, instance: &Instance) -> Result<Self, SegmentError> {
+        Slots::create(&system.segment(instance, SegmentKind::Roll), CONTEXT_BYTES).map(Self)
+    }
+
+    /// What a forked child must keep open.
+    pub fn descriptor(&self) -> RawFd {
+        self.0.as_raw_fd()
+    }
+
+    pub(super) fn roll_in(&self, session: &SessionRef) -> Option<Context> {
+        self.0.read(session.roll_slot).filter(|context: &Context| context.requester.owners.session == session.id)
+    }
+
+    pub(super) fn roll_out(&self, session: &SessionRef, context: &Context) -> Result<(), SegmentError> {
+        self.0.write(session.roll_slot, context)
+    }
+
+    pub(super) fn discard(&self, session: &SessionRef) {
+        self.0.clear(session.roll_slot);
+    }
+}

@@ -1,0 +1,95 @@
+//! The command line: arguments in, text or JSON out.
+
+mod output;
+mod progress;
+mod render;
+mod run;
+mod shell;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::error::ErrorKind;
+use clap::{Parser, Subcommand};
+
+use self::output::Output;
+use crate::command::{Command, Desk, Report};
+use crate::lab::Lab;
+use crate::server::{self, Launch};
+
+/// The classic SAP-style application server as a lab: real processes, and a lock table in shared memory
+#[derive(Parser)]
+#[command(version, name = "enqlab", after_help = "Begin with `enqlab demo`. enqlab is not affiliated with SAP.")]
+struct Arguments {
+    /// The lab's folder [default: $ENQLAB_LAB, else $XDG_STATE_HOME/enqlab/default]
+    #[arg(long, global = true, value_name = "DIR", display_order = 900)]
+    lab: Option<PathBuf>,
+    /// Print one JSON object on one line
+    #[arg(long, global = true, display_order = 901)]
+    json: bool,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// In a throw-away lab: a collision, the path of a request, local against remote latency
+    Demo,
+    /// Log on, lock and look around, line by line
+    Shell,
+    /// Run a script and check its expectations
+    Run(run::Arguments),
+    #[command(flatten)]
+    Command(Command),
+    /// How a lab starts its own processes
+    #[command(hide = true)]
+    Serve(Launch),
+}
+
+/// What all actions share.
+struct Options {
+    /// The lab that the user named.
+    lab: Option<PathBuf>,
+    output: Output,
+}
+
+impl Options {
+    /// A script that begins with `up` gets a lab of its own, unless one is named.
+    fn desk(&self, begins_with_up: bool) -> Result<Desk> {
+        let lab = if begins_with_up && self.lab.is_none() { Lab::throw_away()? } else { Lab::at(self.lab.as_deref())? };
+        Ok(Desk::new(lab, Box::new(progress::Bar::default())))
+    }
+}
+
+pub fn main() -> ExitCode {
+    let Arguments { lab, json, action } = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(error) => return usage(&error),
+    };
+    let lab = lab.or_else(|| std::env::var_os("ENQLAB_LAB").filter(|lab| !lab.is_empty()).map(PathBuf::from));
+    let options = Options { lab, output: Output { json } };
+    let finish = |report: Report| {
+        options.output.report(&report);
+        report.exit_status()
+    };
+    let status = match action {
+        Action::Serve(launch) => return server::serve(&launch),
+        Action::Command(command) => options.desk(false).map(|mut desk| finish(desk.run(&command))),
+        Action::Demo => run::demo(options.output),
+        Action::Shell => shell::open(&options),
+        Action::Run(arguments) => run::run(&options, &arguments),
+    };
+    status.unwrap_or_else(|error| finish(error.into())).into()
+}
+
+/// A program that asked for JSON gets it for a wrong call too.
+fn usage(error: &clap::Error) -> ExitCode {
+    let asked = matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion);
+    if !asked && std::env::args_os().any(|argument| argument == "--json") {
+        Output { json: true }.report(&Report::failed(error.to_string().trim_start_matches("error: ").trim_end()));
+    } else {
+        let _ = error.print();
+    }
+    ExitCode::from(if asked { 0 } else { 2 })
+}

@@ -1,0 +1,86 @@
+//! Reports as text for people. Whatever a user wrote passes through `printable`.
+
+mod refusal;
+mod sequence;
+mod statistics;
+pub mod style;
+mod table;
+mod units;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
+use crate::command::{Body, LockAnswer, Report, ResultCode};
+use crate::source::{Finding, Severity, printable};
+
+/// In a script, each answer begins with its result.
+pub fn report(report: &Report, in_script: bool) -> String {
+    let message = report.message.as_deref().map(printable).unwrap_or_default();
+    let name = report.result.name();
+    let result = match report.result {
+        ResultCode::Ok => style::good(name),
+        ResultCode::ForeignLock => style::notable(name),
+        _ => style::bad(name),
+    };
+    let mut text = match (&report.body, report.result) {
+        (Body::Lock(answer), _) => return lock_answer(&result, &message, answer),
+        // The findings have said it already, and better.
+        _ if report.findings.iter().any(Finding::is_error) => String::new(),
+        (Body::Trace(trace), _) => sequence::diagram(&trace.hops),
+        (Body::Statistics(statistics), _) => statistics::show(statistics),
+        (_, ResultCode::Ok) if in_script && report.rows.is_none() => {
+            format!("{result}  {message}").trim_end().to_string() + "\n"
+        }
+        (_, ResultCode::Ok) if message.is_empty() => String::new(),
+        (_, ResultCode::Ok) => format!("{message}\n"),
+        _ => format!("{result}: {message}\n"),
+    };
+    text.extend(report.rows.as_ref().map(table::show));
+    text
+}
+
+fn lock_answer(result: &str, message: &str, answer: &LockAnswer) -> String {
+    let cost = style::dim(format!("({}, {})", answer.route.name(), units::nanos(answer.time_ns)));
+    let mut text =
+        if message.is_empty() { format!("{result}  {cost}\n") } else { format!("{result}: {message}  {cost}\n") };
+    for lock in &answer.locks {
+        text += &format!("  {} {} {}\n", lock.mode, printable(&lock.name), printable(&lock.argument));
+    }
+    text.extend(answer.refusal.as_ref().map(refusal::show));
+    if !answer.hops.is_empty() {
+        text += &sequence::diagram(&answer.hops);
+    }
+    text
+}
+
+pub fn warnings(report: &Report) -> String {
+    let partial = report
+        .unreachable
+        .iter()
+        .map(|missing| format!("this is incomplete, without {}: {}", missing.instance, missing.message));
+    report
+        .warnings
+        .iter()
+        .cloned()
+        .chain(partial)
+        .map(|warning| format!("{}: {}\n", style::notable("warning"), printable(&warning)))
+        .collect()
+}
+
+pub fn findings(report: &Report) -> String {
+    report.findings.iter().map(finding).collect()
+}
+
+fn finding(finding: &Finding) -> String {
+    let level = match finding.severity {
+        Severity::Error => Level::ERROR,
+        Severity::Warning => Level::WARNING,
+        Severity::Note => Level::NOTE,
+    };
+    let mut group = Group::with_title(level.primary_title(printable(&finding.message)));
+    if let Some(place) = &finding.place {
+        let snippet = Snippet::source(&place.text).line_start(place.line).path(printable(&place.file)).fold(false);
+        group = group.element(snippet.annotation(AnnotationKind::Primary.span(place.span.clone())));
+    }
+    group = group.elements(finding.help.iter().map(|help| Level::HELP.message(printable(help))));
+    Renderer::styled().render(&[group]) + "\n"
+}

@@ -1,0 +1,46 @@
+//! Rows as an aligned table.
+
+use comfy_table::{CellAlignment, Table};
+use serde_json::Value;
+
+use super::{style, units};
+use crate::command::{Column, Format, Rows};
+use crate::source::printable;
+
+fn cell(value: &Value, format: Format) -> String {
+    match (value, value.as_u64(), format) {
+        (Value::Null | Value::Bool(false), ..) => String::new(),
+        (Value::Bool(true), ..) => "yes".into(),
+        (Value::String(time), _, Format::Time) => units::time(time),
+        (Value::String(text), ..) => printable(text).into(),
+        (_, Some(number), Format::Count) => units::count(number),
+        (_, Some(ns), Format::Nanos) => units::nanos(ns),
+        (_, Some(0), Format::Millis) => "0 ms".into(),
+        (_, Some(ms), Format::Millis) => units::nanos(ms.saturating_mul(1_000_000)),
+        _ => printable(&value.to_string()).into(),
+    }
+}
+
+pub fn show(rows: &Rows) -> String {
+    if rows.count == 0 {
+        return format!("{}\n", rows.if_none);
+    }
+    let cells =
+        rows.iter().map(|row| rows.columns.iter().map(|Column(field, _, format)| cell(&row[field], *format)).collect());
+    let is_number = |format| !matches!(format, Format::Text | Format::Flag | Format::Time);
+    aligned(
+        &rows.columns.iter().map(|Column(_, title, format)| (*title, is_number(*format))).collect::<Vec<_>>(),
+        cells,
+    )
+}
+
+/// Each column has a title, and says whether it is aligned to the right.
+pub fn aligned(columns: &[(&str, bool)], rows: impl Iterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new();
+    table.load_style(comfy_table::presets::NOTHING).set_header(columns.iter().map(|(title, _)| title)).add_rows(rows);
+    for (column, (_, right)) in table.column_iter_mut().zip(columns) {
+        column.set_padding((0, 2)).set_cell_alignment(if *right { CellAlignment::Right } else { CellAlignment::Left });
+    }
+    let line = |(index, line): (usize, String)| if index == 0 { style::bold(line.trim_end()) } else { line.trim_end().into() } + "\n";
+    table.lines().enumerate().map(line).collect()
+}

@@ -1,0 +1,168 @@
+//! What SAP GUI is to a real system: it logs sessions on, and sends their steps to a dispatcher.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::net::SocketAddrV4;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+
+use super::Progress;
+use crate::landscape::{Instance, Service, System};
+use crate::link::{Channel, LinkError};
+use crate::lock::{Holder, InstanceId, SessionId};
+use crate::protocol::WorkKind;
+use crate::protocol::dialog::{Detail, Outcome, Step, StepResult};
+use crate::protocol::dispatch::{FromDispatcher, ToDispatcher, ToMessageServer};
+
+const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+/// A step may take as long as it takes, but after this the user is told that it still runs.
+const QUIET_WAIT: Duration = Duration::from_millis(500);
+
+/// One connection, which all of a front end's sessions on an instance share.
+struct Line {
+    channel: Result<Channel, String>,
+    instance: String,
+    last_tag: u64,
+    /// Results that came while another was awaited.
+    early: HashMap<u64, StepResult>,
+}
+
+impl Line {
+    fn send(&mut self, message: impl FnOnce(u64) -> ToDispatcher) -> u64 {
+        self.last_tag += 1;
+        if let Ok(channel) = &mut self.channel {
+            match channel.send(&message(self.last_tag)) {
+                Ok(()) => {}
+                Err(error @ LinkError::TooLarge(_)) => {
+                    drop(self.early.insert(self.last_tag, Outcome::Error(error.to_string()).into()))
+                }
+                Err(error) => self.channel = Err(error.to_string()),
+            }
+        }
+        self.last_tag
+    }
+
+    fn poll(&mut self, tag: u64, patience: Duration) -> Option<StepResult> {
+        loop {
+            if let Some(result) = self.early.remove(&tag) {
+                return Some(result);
+            }
+            match self.channel.as_mut().map(|channel| channel.receive(Some(patience))) {
+                Ok(Ok(FromDispatcher::Result { tag, result })) => drop(self.early.insert(tag, result)),
+                Ok(Ok(_)) => {}
+                Ok(Err(LinkError::TimedOut)) => return None,
+                Ok(Err(error)) => self.channel = Err(error.to_string()),
+                Err(cause) => {
+                    let message = format!("the session has ended with its connection to {}: {cause}", self.instance);
+                    return Some(StepResult::ending_session(Outcome::SystemFailure(message)));
+                }
+            }
+        }
+    }
+
+    fn wait(&mut self, tag: u64, progress: &mut dyn Progress) -> StepResult {
+        loop {
+            match self.poll(tag, QUIET_WAIT) {
+                Some(result) => return result,
+                None => progress.show(&format!("waiting for {}", self.instance), None),
+            }
+        }
+    }
+}
+
+/// A session, as its front end knows it. When the last one of a line is dropped, the dispatcher logs
+/// off what is left.
+pub struct Session {
+    line: Rc<RefCell<Line>>,
+    pub id: SessionId,
+}
+
+impl Session {
+    /// Gives the tag to wait for.
+    pub fn send(&self, step: Step) -> u64 {
+        self.line.borrow_mut().send(|tag| ToDispatcher::Step { tag, session: self.id, step })
+    }
+
+    pub fn wait(&self, tag: u64, progress: &mut dyn Progress) -> StepResult {
+        self.line.borrow_mut().wait(tag, progress)
+    }
+
+    pub fn poll(&self, tag: u64, patience: Duration) -> Option<StepResult> {
+        self.line.borrow_mut().poll(tag, patience)
+    }
+
+    /// False once the dispatcher has gone.
+    pub fn is_connected(&self) -> bool {
+        // No step has the tag 0, so only the line's end can answer.
+        self.poll(0, Duration::ZERO).is_none()
+    }
+
+    pub fn step(&self, step: Step, progress: &mut dyn Progress) -> StepResult {
+        self.wait(self.send(step), progress)
+    }
+}
+
+#[derive(Default)]
+pub struct FrontEnd {
+    lines: HashMap<SocketAddrV4, Rc<RefCell<Line>>>,
+}
+
+impl FrontEnd {
+    pub fn logon(
+        &mut self,
+        system: &System,
+        instance: &Instance,
+        holder: &Holder,
+        kind: WorkKind,
+        progress: &mut dyn Progress,
+    ) -> Result<Session> {
+        let address = system.address(instance, Service::Dispatcher);
+        let mut known = self.lines.remove(&address);
+        loop {
+            let is_new = known.is_none();
+            let line = known.take().map_or_else(|| connect(system, instance), Ok)?;
+            let tag = line.borrow_mut().send(|tag| ToDispatcher::Logon { tag, holder: holder.clone(), kind });
+            let result = line.borrow_mut().wait(tag, progress);
+            // An old line may lead to a dispatcher that has been restarted since.
+            if !is_new && line.borrow().channel.is_err() {
+                continue;
+            }
+            self.lines.insert(address, line.clone());
+            return match (result.outcome, result.detail) {
+                (_, Detail::LoggedOn(id)) => Ok(Session { line, id }),
+                (Outcome::Error(cause) | Outcome::SystemFailure(cause), _) => {
+                    bail!("{} refuses the logon: {cause}", instance.name)
+                }
+                _ => bail!("{} refuses the logon", instance.name),
+            };
+        }
+    }
+}
+
+fn connect(system: &System, instance: &Instance) -> Result<Rc<RefCell<Line>>> {
+    let name = &instance.name;
+    let channel = Channel::connect(system.address(instance, Service::Dispatcher), &system.secret, CONNECT_PATIENCE)
+        .map_err(|error| match error {
+            LinkError::Refused => anyhow!("{name} is not running; `enqlab start {name}` starts it"),
+            error => anyhow!("the dispatcher of {name} cannot be reached: {error}"),
+        })?;
+    Ok(Rc::new(RefCell::new(Line { channel: Ok(channel), instance: name.clone(), last_tag: 0, early: HashMap::new() })))
+}
+
+/// The instance that the user named, or else the one that the message server picks.
+pub fn choose_instance<'a>(system: &'a System, named: Option<&str>) -> Result<&'a Instance> {
+    let landscape = &system.landscape;
+    if let Some(name) = named {
+        return Ok(landscape.find(name)?);
+    }
+    let picked: Option<InstanceId> = Channel::connect(
+        system.address(landscape.message_instance(), Service::Logon),
+        &system.secret,
+        CONNECT_PATIENCE,
+    )
+    .and_then(|mut message_server| message_server.call(&ToMessageServer::PickInstance, CONNECT_PATIENCE))
+    .context("the message server, which picks an instance when none is named, cannot be reached")?;
+    picked.and_then(|id| landscape.instance(id)).context("no instance is running; `enqlab start INSTANCE` starts one")
+}

@@ -1,0 +1,168 @@
+//! Everything that a user can ask of a lab. Running a [`Command`] gives a [`Report`] and prints nothing.
+
+mod bench;
+mod explain;
+mod front_end;
+mod lifecycle;
+mod locks;
+mod profiles;
+mod report;
+mod sessions;
+mod trace;
+mod views;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+pub use self::explain::Explanation;
+pub use self::locks::TableStatistics;
+pub use self::report::{Body, Column, Format, Report, ResultCode, Rows};
+pub use self::sessions::{LockAnswer, LockTarget, Logon, Verb};
+pub use self::trace::{Hop, Trace};
+use crate::lab::Lab;
+use crate::landscape::Override;
+use crate::protocol::operator::Order;
+
+#[derive(Clone, Debug, PartialEq, Subcommand)]
+pub enum Command {
+    /// Start a system in the background, and return when it is ready
+    Up {
+        /// A bundled landscape (central, classic) or a folder of profiles
+        #[arg(default_value = "classic", value_name = "LANDSCAPE|DIR")]
+        landscape: PathBuf,
+        /// Override a parameter on all instances, for this start
+        #[arg(long = "set", value_name = "NAME=VALUE")]
+        overrides: Vec<Override>,
+        /// Discard what this landscape has stored in the lab before
+        #[arg(long)]
+        fresh: bool,
+    },
+    /// End every process and remove every segment of the lab, also after a crash
+    Down,
+    /// List every running process of the lab
+    Status,
+    /// Start one instance
+    Start {
+        /// Its name (D01), server name (app1_LAB_01) or host (app1)
+        instance: String,
+        /// The host; an application instance runs only on its own
+        #[arg(long, value_name = "HOST")]
+        on: Option<String>,
+    },
+    /// Stop one instance, and release its sessions' locks
+    Stop {
+        /// Its name (D01), server name (app1_LAB_01) or host (app1)
+        instance: String,
+    },
+    /// List the locks; also statistics, waits and history
+    #[command(visible_alias = "sm12")]
+    Locks {
+        #[command(subcommand)]
+        view: Option<locks::View>,
+    },
+    /// List the work processes and what they do
+    #[command(visible_alias = "sm50")]
+    Processes,
+    /// List the instances with their addresses and routes
+    #[command(visible_alias = "sm51")]
+    Instances,
+    /// Show the system log
+    #[command(visible_alias = "sm21")]
+    Log,
+    /// Follow one real lock request through the processes
+    Trace(trace::Arguments),
+    /// Measure the time of a lock and its release
+    Bench(bench::Arguments),
+    /// Copy a bundled landscape's profiles into a folder, for editing
+    Init {
+        /// central or classic
+        landscape: String,
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
+    /// Check profiles, or show the values that follow from them
+    #[command(subcommand)]
+    Profile(profiles::Action),
+
+    // Only a script can say these, since sessions last only as long as their front end.
+    #[command(skip)]
+    Logon(Logon),
+    #[command(skip)]
+    Session { session: String, verb: Verb, awaited: bool },
+    #[command(skip)]
+    Join { session: String },
+}
+
+/// How a long command lets its user know that it is alive.
+pub trait Progress {
+    /// `fraction` is unknown while the command only waits.
+    fn show(&mut self, activity: &str, fraction: Option<f64>);
+    fn clear(&mut self);
+}
+
+/// A user's place at a lab: it runs their commands, and keeps their sessions between them.
+pub struct Desk {
+    pub lab: Lab,
+    /// The folder of the script, whose lock objects and profiles lie beside it.
+    pub script_folder: Option<PathBuf>,
+    sessions: sessions::Sessions,
+    progress: Box<dyn Progress>,
+}
+
+impl Desk {
+    pub fn new(lab: Lab, progress: Box<dyn Progress>) -> Self {
+        Self { lab, script_folder: None, sessions: sessions::Sessions::default(), progress }
+    }
+
+    pub fn run(&mut self, command: &Command) -> Report {
+        let report = self.try_run(command).unwrap_or_else(Report::from);
+        self.progress.clear();
+        report
+    }
+
+    fn try_run(&mut self, command: &Command) -> Result<Report> {
+        let (lab, progress) = (&self.lab, &mut *self.progress);
+        match command {
+            Command::Up { landscape, overrides, fresh } => {
+                let beside_script = self.script_folder.as_ref().map(|folder| folder.join(landscape));
+                let is_bundled = crate::landscape::BUNDLED.iter().any(|bundled| landscape.as_os_str() == bundled.name);
+                let landscape =
+                    beside_script.filter(|path| !is_bundled && path.is_dir()).unwrap_or_else(|| landscape.clone());
+                lifecycle::up(lab, &landscape, overrides, *fresh).inspect(|_| self.sessions = Default::default())
+            }
+            Command::Down => lifecycle::down(lab).inspect(|_| self.sessions = Default::default()),
+            Command::Start { instance, on } => lifecycle::control(lab, instance, on.as_deref(), &Order::Start),
+            Command::Stop { instance } => lifecycle::control(lab, instance, None, &Order::Stop),
+            Command::Status => views::status(&lab.running()?),
+            Command::Processes => views::processes(&lab.running()?),
+            Command::Instances => views::instances(&lab.running()?),
+            Command::Log => views::log(&lab.running()?),
+            Command::Locks { view } => locks::run(&lab.running()?, view.as_ref()),
+            Command::Trace(arguments) => trace::run(&lab.running()?, arguments, progress),
+            Command::Bench(arguments) => bench::run(&lab.running()?, arguments, progress),
+            Command::Init { landscape, folder } => profiles::init(landscape, folder),
+            Command::Profile(action) => profiles::run(action),
+            Command::Logon(logon) => {
+                self.sessions.logon(&lab.running()?, logon, self.script_folder.as_deref(), progress)
+            }
+            Command::Session { session, verb, awaited } => self.sessions.say(session, verb, *awaited, progress),
+            Command::Join { session } => self.sessions.join(session, progress),
+        }
+    }
+
+    pub fn session_names(&self) -> Vec<String> {
+        self.sessions.names()
+    }
+
+    /// Logs off the sessions that are left.
+    pub fn close(&mut self) {
+        self.sessions.log_off_all();
+    }
+}
+
+/// A start service of this very version answers each order in one way only.
+fn unexpected() -> anyhow::Error {
+    anyhow::anyhow!("the start service gave an answer that does not fit the order")
+}

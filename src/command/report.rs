@@ -1,0 +1,161 @@
+//! What a command gives back. Text and JSON are both rendered from it.
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::{LockAnswer, TableStatistics, Trace};
+use crate::source::{BadInput, Finding, Findings};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ResultCode {
+    #[default]
+    Ok,
+    ForeignLock,
+    Overflow,
+    SystemFailure,
+    TransactionReset,
+    UpdateFailed,
+    Error,
+}
+
+impl ResultCode {
+    pub const ALL: [Self; 7] = [
+        Self::Ok,
+        Self::ForeignLock,
+        Self::Overflow,
+        Self::SystemFailure,
+        Self::TransactionReset,
+        Self::UpdateFailed,
+        Self::Error,
+    ];
+
+    pub fn name(self) -> &'static str {
+        ["ok", "foreign_lock", "overflow", "system_failure", "transaction_reset", "update_failed", "error"]
+            [self as usize]
+    }
+}
+
+#[derive(Default, Serialize)]
+#[serde(untagged)]
+pub enum Body {
+    #[default]
+    None,
+    /// For programs; the message tells people the same.
+    Fields(Value),
+    Lock(Box<LockAnswer>),
+    Trace(Trace),
+    Statistics(Box<TableStatistics>),
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Unreached {
+    pub instance: String,
+    pub message: String,
+}
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    pub result: ResultCode,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    #[serde(flatten)]
+    pub body: Body,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
+    /// The instances that did not answer, and so are missing from the rows.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unreachable: Vec<Unreached>,
+    #[serde(skip)]
+    pub rows: Option<Rows>,
+    /// The error lies in what the user gave, not in the lab.
+    #[serde(skip)]
+    pub bad_input: bool,
+}
+
+impl Report {
+    pub fn done(message: impl Into<String>) -> Self {
+        Self { message: Some(message.into()), ..Self::default() }
+    }
+
+    pub fn failed(message: impl Into<String>) -> Self {
+        Self { result: ResultCode::Error, ..Self::done(message) }
+    }
+
+    pub fn with_fields(self, fields: Value) -> Self {
+        Self { body: Body::Fields(fields), ..self }
+    }
+
+    /// `if_none` is what people read in place of an empty table.
+    pub fn with_rows<T: Serialize + 'static>(
+        self,
+        rows: Vec<T>,
+        columns: &'static [Column],
+        if_none: &'static str,
+    ) -> Self {
+        let count = rows.len();
+        let row = Box::new(move |index: usize| {
+            rows.get(index).and_then(|row| serde_json::to_value(row).ok()).unwrap_or_default()
+        });
+        Self { rows: Some(Rows { columns, if_none, count, row }), ..self }
+    }
+
+    /// The JSON object, without its rows.
+    pub fn fields(&self) -> Map<String, Value> {
+        let Ok(Value::Object(mut fields)) = serde_json::to_value(self) else { return Map::new() };
+        if !self.unreachable.is_empty() {
+            fields.insert("partial".into(), true.into());
+        }
+        fields
+    }
+
+    pub fn exit_status(&self) -> u8 {
+        if self.bad_input { 2 } else { u8::from(self.result != ResultCode::Ok) }
+    }
+}
+
+impl From<anyhow::Error> for Report {
+    fn from(error: anyhow::Error) -> Self {
+        let report =
+            Self { bad_input: error.is::<BadInput>() || error.is::<Findings>(), ..Self::failed(format!("{error:#}")) };
+        Self { findings: error.downcast::<Findings>().map_or_else(|_| Vec::new(), |findings| findings.0), ..report }
+    }
+}
+
+/// Typed rows, each turned into JSON only when it is needed, since there may be a million.
+pub struct Rows {
+    /// The fields that people see.
+    pub columns: &'static [Column],
+    pub if_none: &'static str,
+    pub count: usize,
+    row: Box<dyn Fn(usize) -> Value>,
+}
+
+impl Rows {
+    pub fn iter(&self) -> impl Iterator<Item = Value> {
+        (0..self.count).map(&self.row)
+    }
+}
+
+/// A field's name, its title and its format.
+pub struct Column(pub &'static str, pub &'static str, pub Format);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Text,
+    /// A number that names something, such as a pid.
+    Id,
+    Count,
+    Nanos,
+    Millis,
+    Flag,
+    /// A field made by [`timestamp`].
+    Time,
+}
+
+/// RFC 3339, in UTC.
+pub fn timestamp(wall_us: u64) -> String {
+    jiff::Timestamp::from_microsecond(wall_us as i64).map(|time| format!("{time:.6}")).unwrap_or_default()
+}

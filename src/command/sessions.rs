@@ -1,0 +1,281 @@
+//! The sessions of a script or a shell, by the names that the user gave them.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, bail};
+use serde::Serialize;
+use serde_json::json;
+
+use super::explain::{Explanation, explain};
+use super::front_end::{self, FrontEnd, choose_instance};
+use super::trace::{Hop, hops};
+use super::views::counted;
+use super::{Body, Progress, Report, ResultCode};
+use crate::application::objects::{Catalog, ObjectCall, Resolved, mail_address_warning};
+use crate::lab::Running;
+use crate::landscape::Landscape;
+use crate::lock::{Holder, LockRequest};
+use crate::protocol::WorkKind;
+use crate::protocol::dialog::{Detail, LockOptions, Outcome, Step, StepResult};
+use crate::protocol::enqueue::Route;
+use crate::source::{BadInput, Findings};
+
+/// How long the end of a script waits for a silent system. After that the dispatchers finish the job.
+const LOGOFF_PATIENCE: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Logon {
+    pub session: String,
+    pub holder: Holder,
+    pub instance: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum LockTarget {
+    Plain(LockRequest),
+    Object(ObjectCall),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verb {
+    Enqueue {
+        target: LockTarget,
+        options: LockOptions,
+        collect: bool,
+    },
+    Dequeue {
+        target: LockTarget,
+        collect: bool,
+    },
+    /// One that needs no preparation.
+    Step(Step),
+}
+
+#[derive(Serialize)]
+pub struct LockAnswer {
+    pub route: Route,
+    pub time_ns: u64,
+    #[serde(flatten)]
+    pub refusal: Option<Explanation>,
+    /// What a lock object stood for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub locks: Vec<ObjectLock>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hops: Vec<Hop>,
+}
+
+#[derive(Serialize)]
+pub struct ObjectLock {
+    pub mode: char,
+    pub name: String,
+    pub argument: String,
+}
+
+/// A step that was sent, with what its report needs besides its result.
+struct Sent {
+    tag: u64,
+    result: Option<StepResult>,
+    locks: Vec<ObjectLock>,
+    warnings: Vec<String>,
+}
+
+struct Named {
+    session: front_end::Session,
+    client: u16,
+    landscape: Rc<Landscape>,
+    /// Where its lock objects are defined.
+    folders: Vec<PathBuf>,
+    /// The lines with `&` that were not yet joined, oldest first.
+    unjoined: VecDeque<Sent>,
+    ended: bool,
+}
+
+#[derive(Default)]
+pub struct Sessions {
+    front_end: FrontEnd,
+    named: BTreeMap<String, Named>,
+}
+
+impl Sessions {
+    pub fn names(&self) -> Vec<String> {
+        self.named.iter().filter(|(_, named)| !named.ended).map(|(name, _)| name.clone()).collect()
+    }
+
+    pub fn logon(
+        &mut self,
+        running: &Running,
+        logon: &Logon,
+        script_folder: Option<&Path>,
+        progress: &mut dyn Progress,
+    ) -> Result<Report> {
+        let Logon { session: name, holder, instance } = logon;
+        if self.named.get(name).is_some_and(|named| !named.ended && named.session.is_connected()) {
+            bail!(BadInput(format!("the session {name} is logged on already; `{name}: logoff` ends it")));
+        }
+        let system = &running.system;
+        let instance = choose_instance(system, instance.as_deref())?;
+        let session = self.front_end.logon(system, instance, holder, WorkKind::Dialog, progress)?;
+        let fields = json!({ "user": holder.user(), "instance": instance.name, "session": session.id.to_string() });
+        let named = Named {
+            session,
+            client: holder.client(),
+            landscape: Rc::new(system.landscape.clone()),
+            folders: system.profile_folder().into_iter().chain(script_folder.map(PathBuf::from)).collect(),
+            unjoined: VecDeque::new(),
+            ended: false,
+        };
+        self.named.insert(name.clone(), named);
+        Ok(Report::done(format!("{} is logged on to {} on {}", holder.user(), instance.name, instance.host.name))
+            .with_fields(fields))
+    }
+
+    fn find(&mut self, name: &str) -> Result<&mut Named> {
+        if !self.named.contains_key(name) {
+            let near = crate::source::nearest(name, self.named.keys().map(String::as_str));
+            let hint =
+                near.map_or_else(|| format!("`logon {name}` begins it"), |near| format!("did you mean `{near}`?"));
+            bail!(BadInput(format!("there is no session {name}; {hint}")));
+        }
+        self.named.get_mut(name).ok_or_else(|| anyhow!("there is no session {name}"))
+    }
+
+    pub fn say(&mut self, name: &str, verb: &Verb, awaited: bool, progress: &mut dyn Progress) -> Result<Report> {
+        let named = self.find(name)?;
+        // A session takes one step at a time. The earlier answer is kept for its `join`.
+        if let Some(mut running) = named.unjoined.pop_back() {
+            named.finish(&mut running, progress);
+            named.unjoined.push_back(running);
+        }
+        if named.ended {
+            bail!(BadInput(format!("the session {name} has ended; `logon {name}` begins a new one")));
+        }
+        let sent = named.send(verb)?;
+        if awaited {
+            return Ok(named.report(sent, progress));
+        }
+        named.unjoined.push_back(sent);
+        Ok(Report::done(format!("sent; `join {name}` gives the answer")).with_fields(json!({ "pending": true })))
+    }
+
+    pub fn join(&mut self, name: &str, progress: &mut dyn Progress) -> Result<Report> {
+        let named = self.find(name)?;
+        let sent = named
+            .unjoined
+            .pop_front()
+            .ok_or_else(|| BadInput(format!("the session {name} has no line with `&` to join")))?;
+        Ok(named.report(sent, progress))
+    }
+
+    pub fn log_off_all(&mut self) {
+        let mut deadline = Instant::now() + LOGOFF_PATIENCE;
+        // The busy ones last: the others' logoff may be what they wait for.
+        let mut living: Vec<Named> =
+            std::mem::take(&mut self.named).into_values().filter(|named| !named.ended).collect();
+        living.sort_by_key(|named| named.running_tag().is_some());
+        for named in &living {
+            let answers = |tag| named.session.poll(tag, deadline.saturating_duration_since(Instant::now())).is_some();
+            if named.running_tag().is_none_or(answers) && answers(named.session.send(Step::Logoff)) {
+                deadline = Instant::now() + LOGOFF_PATIENCE;
+            }
+        }
+        self.front_end = FrontEnd::default();
+    }
+}
+
+impl Named {
+    fn running_tag(&self) -> Option<u64> {
+        self.unjoined.back().filter(|sent| sent.result.is_none()).map(|sent| sent.tag)
+    }
+
+    fn resolve(&self, target: &LockTarget) -> Result<Resolved> {
+        Ok(match target {
+            LockTarget::Plain(request) => Resolved {
+                locks: vec![request.clone()],
+                warnings: mail_address_warning(&request.key.argument()).into_iter().collect(),
+            },
+            // Read each time, so that an edit counts at once.
+            LockTarget::Object(call) => Catalog::load(self.folders.iter().map(PathBuf::as_path))
+                .map_err(Findings::from)?
+                .resolve(call, self.client)
+                .map_err(BadInput)?,
+        })
+    }
+
+    fn send(&self, verb: &Verb) -> Result<Sent> {
+        let target = match verb {
+            Verb::Enqueue { target, .. } | Verb::Dequeue { target, .. } => target,
+            Verb::Step(step) => {
+                return Ok(Sent {
+                    tag: self.session.send(step.clone()),
+                    result: None,
+                    locks: Vec::new(),
+                    warnings: Vec::new(),
+                });
+            }
+        };
+        let Resolved { locks, mut warnings } = self.resolve(target)?;
+        let shown = locks.iter().filter(|_| matches!(target, LockTarget::Object(_)));
+        let shown = shown
+            .map(|lock| ObjectLock { mode: lock.mode.letter(), name: lock.key.name(), argument: lock.key.argument() })
+            .collect();
+        warnings.retain(|_| matches!(verb, Verb::Enqueue { .. }));
+        let step = match *verb {
+            Verb::Enqueue { collect: true, .. } => Step::Collect { enqueues: locks, dequeues: Vec::new() },
+            Verb::Enqueue { options, .. } => Step::Enqueue { locks, options },
+            Verb::Dequeue { collect: true, .. } => Step::Collect { enqueues: Vec::new(), dequeues: locks },
+            _ => Step::Dequeue { locks },
+        };
+        Ok(Sent { tag: self.session.send(step), result: None, locks: shown, warnings })
+    }
+
+    fn finish(&mut self, sent: &mut Sent, progress: &mut dyn Progress) -> StepResult {
+        let result = sent.result.get_or_insert_with(|| self.session.wait(sent.tag, progress));
+        self.ended |= result.session_ended;
+        result.clone()
+    }
+
+    fn report(&mut self, mut sent: Sent, progress: &mut dyn Progress) -> Report {
+        let StepResult { outcome, lock_time_ns, trail, detail, .. } = self.finish(&mut sent, progress);
+        let refusal = if let Outcome::ForeignLock(refusal) = &outcome {
+            Some(explain(refusal, self.session.id, &self.landscape))
+        } else {
+            None
+        };
+        let mut report = Report { warnings: sent.warnings, ..report_of(outcome) };
+        if let Some((route, time_ns)) = lock_time_ns {
+            let hops = hops(&trail, &self.landscape);
+            report.body = Body::Lock(Box::new(LockAnswer { route, time_ns, refusal, locks: sent.locks, hops }));
+        } else if let Detail::Collected(count) = detail {
+            report.message = Some(format!("collected; the container holds {}", counted(count as usize, "request")));
+            report = report.with_fields(json!({ "collected": count }));
+        }
+        report
+    }
+}
+
+pub(super) fn report_of(outcome: Outcome) -> Report {
+    let (result, message) = match outcome {
+        Outcome::Ok => return Report::default(),
+        Outcome::ForeignLock(refusal) => (
+            ResultCode::ForeignLock,
+            match &refusal.held {
+                Some(held) => format!("{} is locked by {}", refusal.requested.key, held.holder.user()),
+                None => format!("there is no optimistic lock on {} to promote", refusal.requested.key),
+            },
+        ),
+        Outcome::Overflow { capacity } => (
+            ResultCode::Overflow,
+            format!("the lock table has room for {capacity} entries only; release locks, or raise enque/table_size"),
+        ),
+        Outcome::SystemFailure(cause) => (ResultCode::SystemFailure, cause),
+        Outcome::TransactionReset => (
+            ResultCode::TransactionReset,
+            "the transaction lost its locks with the lock table; the session goes on with a new one".into(),
+        ),
+        Outcome::Error(cause) => (ResultCode::Error, cause),
+    };
+    Report { result, ..Report::done(message) }
+}

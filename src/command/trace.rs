@@ -1,0 +1,85 @@
+//! `trace`: one real lock request, stamped by each process that it passes.
+
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+use serde::Serialize;
+
+use super::bench::probe_keys;
+use super::front_end::{FrontEnd, choose_instance};
+use super::sessions::report_of;
+use super::{Body, Progress, Report};
+use crate::lab::Running;
+use crate::landscape::Landscape;
+use crate::lock::Holder;
+use crate::protocol::dialog::{Outcome, PairShape, Probe, Step};
+use crate::protocol::enqueue::{Route, Trail};
+use crate::protocol::{Role, WorkKind};
+
+#[derive(Clone, Debug, PartialEq, Args)]
+pub struct Arguments {
+    /// The instance whose work process asks for the lock [default: the message server picks]
+    #[arg(long, value_name = "INSTANCE")]
+    on: Option<String>,
+    /// The kind of work process that asks
+    #[arg(long, value_name = "KIND", default_value = "dialog")]
+    from: Asker,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+enum Asker {
+    Dialog,
+    Batch,
+    Update,
+    Update2,
+}
+
+#[derive(Serialize)]
+pub struct Trace {
+    pub instance: String,
+    pub route: Route,
+    pub time_ns: u64,
+    pub hops: Vec<Hop>,
+}
+
+#[derive(Serialize)]
+pub struct Hop {
+    pub role: Role,
+    pub instance: String,
+    pub pid: u32,
+    /// Since the first stop.
+    pub at_ns: u64,
+}
+
+pub(super) fn hops(Trail(stamps): &Trail, landscape: &Landscape) -> Vec<Hop> {
+    let first_ns = stamps.first().map_or(0, |first| first.clock_ns);
+    let hop = |stamp: &crate::protocol::enqueue::Stamp| Hop {
+        role: stamp.role,
+        instance: landscape.name_of(stamp.instance).into(),
+        pid: stamp.pid,
+        at_ns: stamp.clock_ns.saturating_sub(first_ns),
+    };
+    stamps.iter().map(hop).collect()
+}
+
+pub fn run(running: &Running, arguments: &Arguments, progress: &mut dyn Progress) -> Result<Report> {
+    let (system, landscape) = (&running.system, &running.system.landscape);
+    let instance = choose_instance(system, arguments.on.as_deref())?;
+    let session = FrontEnd::default().logon(
+        system,
+        instance,
+        &Holder::system(),
+        WorkKind::ALL[arguments.from as usize],
+        progress,
+    )?;
+    let probe =
+        Probe::Pairs { keys: probe_keys(&session, 0), shape: PairShape::Exact, max_pairs: 1, max_ms: 0, trace: true };
+    let result = session.step(Step::Probe(probe), progress);
+    if result.outcome != Outcome::Ok {
+        return Ok(report_of(result.outcome));
+    }
+    session.step(Step::Logoff, progress);
+    let hops = hops(&result.trail, landscape);
+    let time_ns = hops.last().map_or(0, |last| last.at_ns);
+    let trace = Trace { instance: instance.name.clone(), route: landscape.route(instance), time_ns, hops };
+    Ok(Report { body: Body::Trace(trace), ..Report::default() })
+}

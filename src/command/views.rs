@@ -1,0 +1,256 @@
+//! The operator's views of processes, instances and the system log.
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::json;
+
+use super::Format::{Count, Flag, Id, Millis, Nanos, Text, Time};
+use super::report::{Unreached, timestamp};
+use super::{Column, Report, unexpected};
+use crate::journal::Record;
+use crate::lab::{Operator, Running};
+use crate::landscape::{Instance, Service, System};
+use crate::protocol::dispatch::HoldReason;
+use crate::protocol::enqueue::Route;
+use crate::protocol::operator::{Cursor, JournalKind, Order, Process, Response, WorkProcessState};
+use crate::protocol::{Role, WorkKind};
+
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Asks every instance. Those that do not answer are named in the report.
+pub(super) fn gather<'a, T: Send>(
+    running: &'a Running,
+    ask: impl Fn(&mut Operator) -> Result<T> + Sync,
+) -> (Vec<(&'a Instance, T)>, Report) {
+    let (mut answers, mut report) = (Vec::new(), Report::default());
+    for (instance, answer) in running.each(&running.system.landscape.instances, ask) {
+        match answer {
+            Ok(answer) => answers.push((instance, answer)),
+            Err(error) => {
+                report.unreachable.push(Unreached { instance: instance.name.clone(), message: format!("{error:#}") })
+            }
+        }
+    }
+    (answers, report)
+}
+
+fn ask_processes(operator: &mut Operator) -> Result<(Vec<Process>, Vec<String>)> {
+    let Response::Processes { processes, warnings } = operator.ask(&Order::Processes)? else {
+        return Err(unexpected());
+    };
+    Ok((processes, warnings))
+}
+
+fn has(processes: &[Process], role: Role) -> bool {
+    processes.iter().any(|process| process.role == role)
+}
+
+pub fn status(running: &Running) -> Result<Report> {
+    #[derive(Serialize)]
+    struct Row {
+        instance: String,
+        host: String,
+        role: Role,
+        number: Option<u16>,
+        pid: u32,
+        paused: bool,
+    }
+    const COLUMNS: &[Column] = &[
+        Column("instance", "Instance", Text),
+        Column("host", "Host", Text),
+        Column("role", "Role", Text),
+        Column("number", "No", Id),
+        Column("pid", "Pid", Id),
+        Column("paused", "Paused", Flag),
+    ];
+    let (answers, mut report) = gather(running, ask_processes);
+    let mut rows = Vec::new();
+    for (instance, (processes, warnings)) in answers {
+        report.warnings.extend(warnings);
+        if !has(&processes, Role::Dispatcher) {
+            report.warnings.push(format!("{0} is not running; `enqlab start {0}` starts it", instance.name));
+        }
+        rows.extend(processes.into_iter().map(|Process { role, number, pid, paused, .. }| Row {
+            instance: instance.name.clone(),
+            host: instance.host.name.clone(),
+            role,
+            number: role.is_work_process().then_some(number),
+            pid,
+            paused,
+        }));
+    }
+    let (system, lab) = (&running.system, running.system.folder.path());
+    report.message = Some(format!("{} ({}) is up, in {}", system.landscape.sid, system.label, lab.display()));
+    let fields = json!({ "lab": lab.to_string_lossy(), "landscape": system.label, "sid": system.landscape.sid, "replication": "off" });
+    Ok(report.with_fields(fields).with_rows(rows, COLUMNS, "No start service answers."))
+}
+
+#[derive(Serialize)]
+pub(super) struct InstanceRow {
+    instance: String,
+    host: String,
+    server_name: String,
+    number: u8,
+    address: String,
+    dispatcher_port: u16,
+    route: Route,
+    services: String,
+    state: &'static str,
+    sapcontrol_url: Option<String>,
+}
+
+pub(super) const INSTANCE_COLUMNS: &[Column] = &[
+    Column("instance", "Instance", Text),
+    Column("host", "Host", Text),
+    Column("address", "Address", Text),
+    Column("dispatcher_port", "Port", Id),
+    Column("state", "State", Text),
+    Column("route", "Lock route", Text),
+    Column("services", "Services", Text),
+];
+
+pub(super) fn instance_row(system: &System, instance: &Instance, state: &'static str) -> InstanceRow {
+    let landscape = &system.landscape;
+    let kinds = WorkKind::ALL.into_iter().filter(|&kind| instance.count(kind) > 0);
+    let mut services: Vec<String> =
+        kinds.map(|kind| format!("{} {}", instance.count(kind), kind.role().abbreviation())).collect();
+    services.extend((landscape.message_instance().id == instance.id).then(|| "MSG".into()));
+    InstanceRow {
+        instance: instance.name.clone(),
+        host: instance.host.name.clone(),
+        server_name: instance.server_name.clone(),
+        number: instance.number,
+        address: system.host_address(instance).to_string(),
+        dispatcher_port: landscape.port(instance, Service::Dispatcher),
+        route: landscape.route(instance),
+        services: services.join(", "),
+        state,
+        sapcontrol_url: None,
+    }
+}
+
+pub fn instances(running: &Running) -> Result<Report> {
+    let (answers, report) = gather(running, ask_processes);
+    let row = |instance: &Instance| {
+        let state = match answers.iter().find(|(answered, _)| answered.id == instance.id) {
+            Some((_, (processes, _))) if has(processes, Role::Dispatcher) => "running",
+            Some(_) => "stopped",
+            None => "unknown",
+        };
+        instance_row(&running.system, instance, state)
+    };
+    Ok(report.with_rows(running.system.landscape.instances.iter().map(row).collect(), INSTANCE_COLUMNS, ""))
+}
+
+pub fn processes(running: &Running) -> Result<Report> {
+    #[derive(Serialize)]
+    struct Row {
+        instance: String,
+        number: u16,
+        role: Role,
+        #[serde(rename = "type")]
+        kind: &'static str,
+        pid: Option<u32>,
+        status: &'static str,
+        reason: Option<&'static str>,
+        user: Option<String>,
+        tcode: Option<String>,
+        busy_ms: Option<u64>,
+        requests: u64,
+        restarts: u32,
+        cpu_ns: u64,
+    }
+    const COLUMNS: &[Column] = &[
+        Column("instance", "Instance", Text),
+        Column("number", "No", Id),
+        Column("type", "Type", Text),
+        Column("pid", "Pid", Id),
+        Column("status", "Status", Text),
+        Column("reason", "Reason", Text),
+        Column("user", "User", Text),
+        Column("busy_ms", "For", Millis),
+        Column("requests", "Requests", Count),
+        Column("restarts", "Restarts", Count),
+        Column("cpu_ns", "CPU", Nanos),
+    ];
+    let row = |instance: &Instance, state: WorkProcessState| Row {
+        instance: instance.name.clone(),
+        number: state.number,
+        role: state.kind.role(),
+        kind: state.kind.role().abbreviation(),
+        pid: state.pid,
+        status: match state {
+            WorkProcessState { pid: None, .. } => "Ended",
+            WorkProcessState { hold: Some(_), .. } => "On Hold",
+            WorkProcessState { busy_ms: Some(_), .. } => "Running",
+            _ => "Waiting",
+        },
+        reason: state.hold.map(|reason| match reason {
+            HoldReason::Enqueue => "ENQ",
+        }),
+        user: state.holder.as_ref().map(|holder| holder.user().into()),
+        tcode: state.holder.as_ref().map(|holder| holder.tcode().into()),
+        busy_ms: state.busy_ms,
+        requests: state.requests,
+        restarts: state.restarts,
+        cpu_ns: state.cpu_ns,
+    };
+    let (answers, report) = gather(running, |operator| {
+        let Response::WorkProcesses(states) = operator.ask(&Order::WorkProcesses)? else { return Err(unexpected()) };
+        Ok(states.into_iter().map(|state| row(operator.instance, state)).collect::<Vec<_>>())
+    });
+    Ok(report.with_rows(answers.into_iter().flat_map(|(_, rows)| rows).collect(), COLUMNS, "No work process runs."))
+}
+
+/// All that a journal holds, oldest first.
+pub(super) fn read_journal(operator: &mut Operator, journal: JournalKind) -> Result<Vec<Record>> {
+    // More than a journal holds. One that is written faster than it is read must not keep us for ever.
+    const MAX_PAGES: usize = 40;
+    let (mut records, mut cursor) = (Vec::new(), Cursor::default());
+    for _ in 0..MAX_PAGES {
+        let Response::Journal { lines, next } = operator.ask(&Order::Journal { journal, cursor })? else {
+            return Err(unexpected());
+        };
+        if lines.is_empty() {
+            break;
+        }
+        records.extend(lines.iter().filter_map(|line| Record::parse(line)));
+        cursor = next;
+    }
+    Ok(records)
+}
+
+pub fn log(running: &Running) -> Result<Report> {
+    #[derive(Serialize)]
+    struct Row {
+        time: String,
+        instance: String,
+        pid: u32,
+        severity: &'static str,
+        text: String,
+        event: crate::protocol::event::Event,
+    }
+    const COLUMNS: &[Column] = &[
+        Column("time", "Time", Time),
+        Column("instance", "Instance", Text),
+        Column("severity", "Severity", Text),
+        Column("text", "Text", Text),
+    ];
+    let (answers, report) = gather(running, |operator| read_journal(operator, JournalKind::SystemLog));
+    let row = |instance: &Instance, Record { time_us, pid, event, .. }| Row {
+        time: timestamp(time_us),
+        instance: instance.name.clone(),
+        pid,
+        severity: event.severity(),
+        text: event.to_string(),
+        event,
+    };
+    let mut rows: Vec<Row> = answers
+        .into_iter()
+        .flat_map(|(instance, records)| records.into_iter().map(move |record| row(instance, record)))
+        .collect();
+    rows.sort_by(|a, b| a.time.cmp(&b.time));
+    Ok(report.with_rows(rows, COLUMNS, "The system log is empty."))
+}

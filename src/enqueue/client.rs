@@ -1,0 +1,202 @@
+//! A work process's way to the lock table: inline, or through its dispatcher and the message server.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use super::Service;
+use super::retry::{PAUSE, RetryPolicy};
+use crate::landscape::{Instance, Landscape};
+use crate::link::{Channel, LinkError};
+use crate::lock::{InstanceId, Verdict};
+use crate::protocol::Role;
+use crate::protocol::dialog::LockOptions;
+use crate::protocol::dispatch::{Cargo, Envelope, HoldReason, ToDispatcher, ToWorkProcess};
+use crate::protocol::enqueue::{Answer, Attempt, Operation, Request, Requester, Route, Ticket, Trail, Unreachable};
+
+/// A work process's one connection, which its main loop and its enqueue client use in turn.
+pub type DispatcherLine = Rc<RefCell<Channel>>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Persistence {
+    /// As `enque/con_retries` says.
+    Retry,
+    /// The caller will come back to it.
+    Once,
+}
+
+pub struct Client {
+    /// Present in the instance that holds the table.
+    service: Option<Service>,
+    line: DispatcherLine,
+    role: Role,
+    instance: InstanceId,
+    enqueue_instance: InstanceId,
+    /// The last ticket that was used.
+    ticket: Ticket,
+    policy: RetryPolicy,
+    delay_max: u32,
+    /// The stamps of the last traced request.
+    pub trail: Trail,
+}
+
+impl Client {
+    pub fn new(
+        (landscape, instance): (&Landscape, &Instance),
+        role: Role,
+        ticket: Ticket,
+        line: DispatcherLine,
+        service: Option<Service>,
+    ) -> Self {
+        let settings = &instance.settings;
+        Self {
+            service,
+            line,
+            role,
+            instance: instance.id,
+            enqueue_instance: landscape.enqueue_instance().id,
+            ticket,
+            policy: RetryPolicy { timeout: settings.con_timeout, retries: settings.con_retries },
+            delay_max: settings.delay_max,
+            trail: Trail::default(),
+        }
+    }
+
+    pub fn route(&self) -> Route {
+        if self.service.is_some() { Route::Inline } else { Route::MessageServer }
+    }
+
+    pub fn service(&mut self) -> Option<&mut Service> {
+        self.service.as_mut()
+    }
+
+    /// Has the table execute `operation` at most once, and keeps `requester` up to date.
+    /// `None` means that the table in which the transaction held locks is lost.
+    #[inline]
+    pub fn request(
+        &mut self,
+        requester: &mut Requester,
+        operation: &Operation,
+        options: LockOptions,
+        persistence: Persistence,
+    ) -> Result<Option<Verdict>, Unreachable> {
+        let (mut tries, mut waited_ms) = (1, 0);
+        loop {
+            let will_wait = options.wait && tries < self.delay_max;
+            let attempt =
+                Attempt { ticket: self.ticket, first_sequence: self.ticket.sequence + 1, will_wait, waited_ms };
+            let answer = match self.deliver(attempt, requester, operation, options.trace, persistence) {
+                Ok(answer) => answer,
+                Err(cause) => {
+                    requester.given_up.retain(|ticket| ticket.client != self.ticket.client);
+                    requester.given_up.push(self.ticket);
+                    return Err(cause);
+                }
+            };
+            requester.given_up.clear();
+            requester.life = answer.life;
+            // A refusal that names no holder is a lost optimistic lock, which no wait brings back.
+            if !(will_wait && matches!(&answer.verdict, Some(Verdict::Refused(refusal)) if refusal.held.is_some())) {
+                return Ok(answer.verdict);
+            }
+            let paused = Instant::now();
+            self.pause();
+            (tries, waited_ms) = (tries + 1, paused.elapsed().as_millis() as u32);
+        }
+    }
+
+    /// Sends a request until it is answered or the retries are used up.
+    #[inline]
+    fn deliver(
+        &mut self,
+        mut attempt: Attempt,
+        requester: &Requester,
+        operation: &Operation,
+        trace: bool,
+        persistence: Persistence,
+    ) -> Result<Answer, Unreachable> {
+        let (mut timeout, mut failures, mut spent) = (self.policy.timeout, 0, Duration::ZERO);
+        loop {
+            self.ticket.sequence += 1;
+            attempt.ticket = self.ticket;
+            if trace {
+                self.trail = Trail::begin(self.role, self.instance);
+            }
+            let answer = match &mut self.service {
+                Some(service) => service.execute(&attempt, requester, operation),
+                None => self.exchange(
+                    Request { attempt, requester: requester.clone(), operation: operation.clone() },
+                    trace,
+                    timeout,
+                ),
+            };
+            let cause = match answer {
+                Ok(answer) => return Ok(self.arrived(answer, trace)),
+                Err(cause) => cause,
+            };
+            failures += 1;
+            if matches!(cause, Unreachable::Silence | Unreachable::Table(_)) {
+                spent += timeout;
+            }
+            tracing::warn!(failures, "the lock table did not answer: {cause}");
+            match self.policy.next_timeout(failures, spent).filter(|_| persistence == Persistence::Retry) {
+                Some(next) => (timeout, spent) = (next, spent + PAUSE),
+                None => return Err(cause),
+            }
+            if let Some(answer) = self.pause() {
+                return Ok(self.arrived(answer, trace));
+            }
+        }
+    }
+
+    #[inline]
+    fn arrived(&mut self, answer: Answer, trace: bool) -> Answer {
+        if trace {
+            self.trail.stamp(self.role, self.instance);
+        }
+        answer
+    }
+
+    fn exchange(&mut self, request: Request, trace: bool, timeout: Duration) -> Result<Answer, Unreachable> {
+        let trail = if trace { self.trail.clone() } else { Trail::default() };
+        let cargo = Cargo::LockRequest(Box::new(request));
+        self.tell(&ToDispatcher::Relay(Envelope { from: self.instance, to: self.enqueue_instance, trail, cargo }));
+        self.await_reply(timeout).unwrap_or(Err(Unreachable::Silence))
+    }
+
+    /// Replies to earlier tickets are dropped: only the latest says what is true now.
+    fn await_reply(&mut self, timeout: Duration) -> Option<Result<Answer, Unreachable>> {
+        let (started, mut left) = (Instant::now(), timeout);
+        loop {
+            match self.line.borrow_mut().receive(Some(left)) {
+                Ok(ToWorkProcess::Relay(Envelope { trail, cargo: Cargo::LockReply(reply), .. }))
+                    if reply.ticket == self.ticket =>
+                {
+                    self.trail = trail;
+                    return Some(reply.answer);
+                }
+                Ok(_) => left = timeout.checked_sub(started.elapsed())?,
+                Err(LinkError::TimedOut) => return None,
+                Err(_) => return Some(Err(Unreachable::MessageServer)),
+            }
+        }
+    }
+
+    /// Stays on hold for a second, unless a late answer to the last ticket comes first.
+    #[cold]
+    fn pause(&mut self) -> Option<Answer> {
+        let started = Instant::now();
+        self.tell(&ToDispatcher::OnHold(Some(HoldReason::Enqueue)));
+        let late = self.await_reply(PAUSE).and_then(Result::ok);
+        if late.is_none() {
+            std::thread::sleep(PAUSE.saturating_sub(started.elapsed()));
+        }
+        self.tell(&ToDispatcher::OnHold(None));
+        late
+    }
+
+    /// If the dispatcher is gone, so is this process in a moment.
+    fn tell(&mut self, message: &ToDispatcher) {
+        let _ = self.line.borrow_mut().send(message);
+    }
+}

@@ -1,0 +1,91 @@
+//! Takes a system down, however much of it is left.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+
+use super::storage::Control;
+use super::{Lab, Running, living};
+use crate::landscape::System;
+use crate::os::presence::Presence;
+use crate::os::process::{Handle, Stat};
+use crate::os::segment;
+use crate::os::signals::{Deferred, Signal};
+use crate::protocol::Role;
+use crate::protocol::operator::Order;
+
+const KILL_PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct Swept {
+    pub processes: usize,
+    segments: usize,
+    was_started: bool,
+}
+
+impl Swept {
+    pub fn anything(&self) -> bool {
+        self.processes > 0 || self.segments > 0 || self.was_started
+    }
+}
+
+impl Lab {
+    pub fn down(&self) -> Result<Swept> {
+        let Some(presence) = self.presence()? else { return Ok(Swept::default()) };
+        let _control = Control::take(&self.folder)?;
+        let _whole = Deferred::new();
+        let living = living(&presence)?;
+        let handles: Vec<Handle> = living.iter().filter_map(|(_, occupant)| presence.handle(*occupant)).collect();
+        // A state file that cannot be read only costs the polite way.
+        let Ok(Some(system)) = System::of(&self.folder) else { return self.sweep(&presence, handles) };
+        let running = Running { lab: self, system, presence };
+        let listens = |instance: &&crate::landscape::Instance| {
+            let seat = System::seat(instance.id, Role::StartService, 0);
+            living.iter().any(|(_, occupant)| {
+                occupant.seat == seat && Stat::read(occupant.pid).is_some_and(|stat| !stat.is_paused())
+            })
+        };
+        running
+            .each(running.system.landscape.instances.iter().filter(listens), |operator| operator.ask(&Order::Shutdown));
+        self.sweep(&running.presence, handles)
+    }
+
+    /// Kills what still runs and removes the segments. It also waits for the processes in `ending`.
+    pub(super) fn sweep(&self, presence: &Presence, mut ending: Vec<Handle>) -> Result<Swept> {
+        // First, so that a process which is only just starting finds no system to join.
+        let was_started = std::fs::remove_file(self.folder.system_file()).is_ok();
+        let mut ended = std::collections::HashSet::new();
+        loop {
+            let occupants = presence.occupants(System::ALL_SEATS).context("cannot find the lab's processes")?;
+            if occupants.iter().any(|occupant| occupant.pid == 0) {
+                bail!(
+                    "the lab in {} runs on another machine or in another container; end it there",
+                    self.path().display()
+                );
+            }
+            if occupants.is_empty() && ending.is_empty() {
+                break;
+            }
+            for occupant in occupants {
+                match presence.handle(occupant) {
+                    Some(handle) => ending.push(handle),
+                    None if presence.occupants(occupant.seat..occupant.seat + 1)? == [occupant]
+                        && ending.is_empty() =>
+                    {
+                        bail!("cannot get hold of the process {}; enqlab needs Linux 5.4 or later", occupant.pid)
+                    }
+                    None => {}
+                }
+            }
+            ending.iter().for_each(|handle| handle.signal(Signal::SIGKILL));
+            for handle in ending.drain(..) {
+                if !handle.wait(Some(KILL_PATIENCE)) {
+                    bail!("the process {} does not end, even after SIGKILL", handle.pid);
+                }
+                handle.collect();
+                ended.insert(handle.pid);
+            }
+        }
+        Ok(Swept { processes: ended.len(), segments: segment::remove_all(&self.folder.segment_prefix()?), was_started })
+    }
+}

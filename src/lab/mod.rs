@@ -1,0 +1,94 @@
+//! A lab: a folder, and the system that runs from it.
+
+mod down;
+mod running;
+mod storage;
+mod up;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+pub use self::running::{Operator, Running};
+pub use self::up::{Plan, Started};
+use crate::landscape::{LabFolder, System};
+use crate::os::presence::{Occupant, Presence};
+use crate::os::process;
+use crate::protocol::Role;
+
+pub struct Lab {
+    folder: LabFolder,
+    /// A throw-away lab goes with this process, however that ends.
+    throw_away: bool,
+}
+
+/// Where enqlab keeps a user's default lab and shell history.
+pub fn state_folder() -> Option<PathBuf> {
+    let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let state = absolute("XDG_STATE_HOME").or_else(|| Some(std::env::home_dir()?.join(".local/state")))?;
+    Some(state.join("enqlab"))
+}
+
+impl Lab {
+    pub fn at(path: Option<&Path>) -> Result<Self> {
+        let default = || Some(state_folder()?.join("default"));
+        let path = path
+            .map(PathBuf::from)
+            .or_else(default)
+            .context("there is no home folder; name a lab's folder with --lab")?;
+        Ok(Self { folder: LabFolder::new(&path)?, throw_away: false })
+    }
+
+    pub fn throw_away() -> Result<Self> {
+        let folder = tempfile::Builder::new().prefix("enqlab-").tempdir().context("cannot create a throw-away lab")?;
+        Ok(Self { folder: LabFolder::new(&folder.keep())?, throw_away: true })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn is_throw_away(&self) -> bool {
+        self.throw_away
+    }
+
+    /// `None` if the lab was never up.
+    fn presence(&self) -> Result<Option<Presence>> {
+        storage::check_owner(&self.folder, true)?;
+        let path = self.folder.presence_file();
+        path.exists()
+            .then(|| Presence::open(&path).with_context(|| format!("cannot open {}", path.display())))
+            .transpose()
+    }
+
+    /// The system that is up in this lab.
+    pub fn running(&self) -> Result<Running<'_>> {
+        let shown = self.path().display();
+        let presence = self.presence()?;
+        let system = System::of(&self.folder).context("`enqlab down` ends this lab, and `enqlab up` starts it anew")?;
+        match (presence, system) {
+            (Some(presence), Some(system)) if !living(&presence)?.is_empty() => {
+                Ok(Running { lab: self, system, presence })
+            }
+            (_, Some(_)) => {
+                bail!("the lab in {shown} is not up: its processes were killed. `enqlab up` cleans up and starts it")
+            }
+            (_, None) => bail!("the lab in {shown} is not up; `enqlab up` starts it"),
+        }
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        if self.throw_away && self.down().is_ok() {
+            let _ = std::fs::remove_dir_all(self.path());
+        }
+    }
+}
+
+/// The lab's processes, except those that a SIGKILL is about to end.
+fn living(presence: &Presence) -> Result<Vec<(Role, Occupant)>> {
+    let occupants = presence.occupants(System::ALL_SEATS).context("cannot find the lab's processes")?;
+    let alive = occupants.into_iter().filter(|occupant| occupant.pid == 0 || !process::is_doomed(occupant.pid));
+    Ok(alive.filter_map(|occupant| Some((System::seated(occupant.seat)?.1, occupant))).collect())
+}

@@ -1,0 +1,139 @@
+//! Brings a system up.
+
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use anyhow::{Result, anyhow, bail};
+
+use super::storage::{self, Control};
+use super::{Lab, Running, living};
+use crate::application::objects::Catalog;
+use crate::landscape::{self, Checked, Instance, Origin, Override, ProfileSet, System};
+use crate::link;
+use crate::os::presence::Presence;
+use crate::os::signals::Deferred;
+use crate::os::stored::{Stored, create_private_folder};
+use crate::protocol::Role;
+use crate::protocol::operator::Order;
+use crate::source::Findings;
+
+/// A landscape whose files are all in order.
+pub struct Plan {
+    set: ProfileSet,
+    pub checked: Checked,
+}
+
+impl Plan {
+    pub fn new(landscape: &Path, overrides: &[Override]) -> Result<Self, Findings> {
+        let set = ProfileSet::load(landscape)?;
+        let checked = landscape::check(&set, overrides)?;
+        if let Origin::Folder(_) = set.origin {
+            Catalog::load([landscape])?;
+        }
+        Ok(Self { set, checked })
+    }
+}
+
+pub struct Started {
+    pub system: System,
+    /// What a killed lab had left behind was removed first.
+    pub cleaned_up: bool,
+}
+
+impl Lab {
+    /// Returns when the system is ready. A start that fails leaves nothing behind.
+    pub fn up(&self, plan: &Plan, fresh: bool) -> Result<Started> {
+        let control = Control::create(&self.folder)?;
+        let _whole = Deferred::new();
+        let presence = Presence::open(&self.folder.presence_file())?;
+        self.refuse_if_up(&presence)?;
+        let cleaned_up = self.sweep(&presence, Vec::new())?.anything();
+        self.start_system(plan, fresh).map(|system| Started { system, cleaned_up }).or_else(|error| {
+            self.sweep(&presence, Vec::new())?;
+            control.take_back(&self.folder);
+            Err(error)
+        })
+    }
+
+    /// A lab is up while a dispatcher runs, or while all its start services wait for orders.
+    fn refuse_if_up(&self, presence: &Presence) -> Result<()> {
+        let living = living(presence)?;
+        let count = |wanted| living.iter().filter(|(role, _)| *role == wanted).count();
+        let system = System::of(&self.folder).ok().flatten();
+        let all_stopped =
+            system.as_ref().is_some_and(|system| system.landscape.instances.len() == count(Role::StartService));
+        if count(Role::Dispatcher) > 0 || all_stopped {
+            let with = system.map(|system| format!(", with the landscape {}", system.label)).unwrap_or_default();
+            bail!(
+                "the lab in {} is already up{with}. `enqlab down` ends it; `--lab DIR` starts another beside it",
+                self.path().display()
+            );
+        }
+        Ok(())
+    }
+
+    fn start_system(&self, plan: &Plan, fresh: bool) -> Result<System> {
+        let mut system = System::new(&self.folder, &plan.set.label, &plan.set.origin, plan.checked.landscape.clone())?;
+        let claim = claim_addresses(&mut system)?;
+        storage::activate(&self.folder, &plan.set.origin, fresh)?;
+        for instance in &system.landscape.instances {
+            for folder in ["work", "log", "data"] {
+                create_private_folder(&system.instance_folder(instance).join(folder))?;
+            }
+        }
+        system.save(&self.folder.system_file())?;
+        let running = Running { lab: self, system, presence: Presence::open(&self.folder.presence_file())? };
+        let landscape = &running.system.landscape;
+        let starting =
+            landscape.instances.iter().map(|instance| running.spawn_start_service(instance, claim.try_clone()?.into()));
+        // All are heard out before a failure counts, so that the sweep finds each in its seat.
+        let starting: Vec<_> = starting.collect();
+        let ready: Vec<_> = starting.into_iter().map(|starting| starting?.ready()).collect();
+        ready.into_iter().try_for_each(|ready| ready.map(drop))?;
+
+        // Each wave finds what it depends on: the message server, and then the lock table.
+        let wave_of = |instance: &Instance| {
+            [landscape.message_instance().id, landscape.enqueue_instance().id]
+                .iter()
+                .position(|&id| id == instance.id)
+                .unwrap_or(2)
+        };
+        for wave in 0..3 {
+            let instances = landscape.instances.iter().filter(|instance| wave_of(instance) == wave);
+            running
+                .each(instances, |operator| operator.ask(&Order::Start))
+                .into_iter()
+                .try_for_each(|(_, started)| started.map(drop))?;
+        }
+        Ok(running.system)
+    }
+}
+
+/// Finds a lab number that no other lab has, and whose ports are free.
+fn claim_addresses(system: &mut System) -> Result<OwnedFd> {
+    let mut obstacle = anyhow!("this machine runs 254 labs already, which is the limit; `enqlab down` ends one");
+    for number in 1..=254 {
+        let claim = match link::claim_lab_number(number) {
+            Err(error) if error.kind() == std::io::ErrorKind::AddrInUse => continue,
+            claim => claim?,
+        };
+        system.number = number;
+        let taken = system.landscape.services().find_map(|(instance, service)| {
+            let address = system.address(instance, service);
+            Some((instance, address, link::listen(address).err()?))
+        });
+        let Some((instance, address, error)) = taken else { return Ok(claim) };
+        if error.kind() != std::io::ErrorKind::AddrInUse {
+            bail!(
+                "cannot listen on {address}: {error}. A lab needs the loopback interface, up and with all of 127.0.0.0/8"
+            );
+        }
+        obstacle = anyhow!(
+            "port {}, which {} needs, is taken by another program. `ss -ltnp` names it; end it, or give the instance \
+             another number (SAPSYSTEM) in a copy of the profiles that `enqlab init` makes",
+            address.port(),
+            instance.name
+        );
+    }
+    Err(obstacle)
+}

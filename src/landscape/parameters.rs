@@ -1,0 +1,177 @@
+//! The one table of the parameters that concern a lab. It feeds the checker and the manual.
+
+use super::MAX_WORK_PROCESSES_PER_INSTANCE;
+use crate::lock::size;
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    SystemId,
+    InstanceName,
+    /// The name of a host or a server.
+    Name,
+    Number {
+        min: u32,
+        max: u32,
+    },
+    Switch,
+    TableSize,
+    /// A port's number, or the name of a service, which stands for the customary port.
+    Port,
+    OneOf(&'static [&'static str]),
+}
+
+#[derive(Clone, Copy)]
+pub enum Default {
+    /// May refer to other parameters.
+    Value(&'static str),
+    /// Follows from the landscape, as described.
+    Derived(&'static str),
+}
+
+pub struct Parameter {
+    pub name: &'static str,
+    pub kind: Kind,
+    pub default: Default,
+    pub meaning: &'static str,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Value {
+    Text(String),
+    Number(u64),
+}
+
+macro_rules! parameters {
+    ($($constant:ident $name:literal, $kind:expr, $default:expr, $meaning:literal;)*) => {
+        $(pub const $constant: &Parameter = &Parameter { name: $name, kind: $kind, default: $default, meaning: $meaning };)*
+        pub const ALL: &[&Parameter] = &[$($constant),*];
+    };
+}
+
+use self::Default::{Derived, Value as Is};
+use self::Kind::*;
+const PROCESSES: Kind = Number { min: 0, max: MAX_WORK_PROCESSES_PER_INSTANCE };
+
+parameters! {
+    SID "SAPSYSTEMNAME", SystemId, Derived("from the file's name"), "The system's name";
+    NUMBER "SAPSYSTEM", Number { min: 0, max: 99 }, Derived("from the instance's name"), "The instance number NN, which decides the ports";
+    INSTANCE "INSTANCE_NAME", InstanceName, Derived("from the file's name"), "The instance's name";
+    HOST "SAPLOCALHOST", Name, Derived("from the file's name"), "The instance's host. It is never looked up";
+    SERVER_NAME "rdisp/myname", Name, Is("$(SAPLOCALHOST)_$(SAPSYSTEMNAME)_$$"), "The instance's server name";
+    MESSAGE_HOST "rdisp/mshost", Name, Derived("the central instance's host"), "The host of the message server";
+    MESSAGE_PORT "rdisp/msserv", Port, Derived("36NN"), "The message server's port for front ends";
+    INTERNAL_PORT "rdisp/msserv_internal", Port, Derived("39NN"), "The message server's port for instances";
+    ENQUEUE_NAME "rdisp/enqname", Name, Derived("the message server's instance"), "The server name of the instance that holds the lock table";
+    DIALOG "rdisp/wp_no_dia", PROCESSES, Is("2"), "Dialog work processes; at least one";
+    BATCH "rdisp/wp_no_btc", PROCESSES, Is("0"), "Batch work processes";
+    UPDATE "rdisp/wp_no_vb", PROCESSES, Is("0"), "Update work processes";
+    UPDATE2 "rdisp/wp_no_vb2", PROCESSES, Is("0"), "Work processes for V2 updates";
+    ENQUEUE "rdisp/wp_no_enq", PROCESSES, Derived("1 where the lock table is, else 0"), "Enqueue work processes";
+    QUEUE "rdisp/elem_per_queue", Number { min: 1, max: 1_000_000 }, Is("2000"), "Requests that each of a dispatcher's queues holds";
+    TRACE "rdisp/TRACE", Number { min: 0, max: 3 }, Is("1"), "Level of the `dev_*` traces: 0 errors, 1 events, 2 requests, 3 messages";
+    TABLE_SIZE "enque/table_size", TableSize, Is("4096"), "The size of the lock table; 4096 KB hold 3,715 entries";
+    LOCATION "enque/process_location", OneOf(&["LOCAL", "REMOTEWP", "OPTIMIZE"]), Is("OPTIMIZE"), "Only checked: `rdisp/enqname` decides the route, and `REMOTESA` is refused";
+    CON_TIMEOUT "enque/con_timeout", Number { min: 1, max: 3_600_000 }, Is("5000"), "Milliseconds that one try to reach the lock table may take";
+    CON_RETRIES "enque/con_retries", Number { min: 0, max: 100_000 }, Is("60"), "Further tries, a second apart, before `system_failure`";
+    DELAY_MAX "enque/delay_max", Number { min: 0, max: 100_000 }, Is("5"), "Tries, a second apart, of a request with `wait`";
+    HISTORY "enqlab/lock_history", Switch, Is("FALSE"), "Whether `locks history` records from the start";
+}
+
+/// Real parameters that lie close enough to one of ours to look like a slip.
+const LOOKALIKES: &[&str] = &[
+    "rdisp/wp_no_spo",
+    "rdisp/wp_no_gw",
+    "rdisp/myhost",
+    "rdisp/btcname",
+    "rdisp/vbname",
+    "rdisp/snaname",
+    "rdisp/atpname",
+    "rdisp/j2eename",
+    "enq/table_size",
+    "enq/con_timeout",
+    "enq/con_retries",
+    "SAPGLOBALHOST",
+];
+
+pub fn find(name: &str) -> Option<&'static Parameter> {
+    ALL.iter().copied().find(|parameter| parameter.name == name)
+}
+
+/// The parameter that an unknown name is probably a slip for.
+pub fn near_miss(name: &str) -> Option<&'static str> {
+    let names = || ALL.iter().map(|parameter| parameter.name);
+    let other_spelling = name.replace("wp_no_upd", "wp_no_vb").replace("wp_no_up2", "wp_no_vb2");
+    if LOOKALIKES.contains(&name) { None } else { crate::source::nearest(&other_spelling, names()) }
+}
+
+fn is_name(text: &str, lengths: std::ops::RangeInclusive<usize>, extra: &[char]) -> bool {
+    lengths.contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || extra.contains(&c))
+}
+
+pub fn is_system_id(text: &str) -> bool {
+    is_name(text, 3..=3, &[]) && text.starts_with(|c: char| c.is_ascii_alphabetic())
+}
+
+pub fn is_instance_name(text: &str) -> bool {
+    let letters = text.trim_end_matches(|c: char| c.is_ascii_digit());
+    is_name(text, 3..=20, &[]) && !letters.is_empty() && text.len() == letters.len() + 2
+}
+
+impl Kind {
+    pub fn parse(self, text: &str) -> Result<Value, String> {
+        let upper = text.to_ascii_uppercase();
+        let number = |text: &str| text.parse::<u64>().ok();
+        let value = match self {
+            SystemId => is_system_id(text).then_some(Value::Text(upper)),
+            InstanceName => is_instance_name(text).then_some(Value::Text(upper)),
+            Name => {
+                (is_name(text, 1..=100, &['-', '_', '.']) && !text.starts_with('.')).then(|| Value::Text(text.into()))
+            }
+            Number { min, max } => number(text).filter(|n| (min.into()..=max.into()).contains(n)).map(Value::Number),
+            Switch => [["FALSE", "0", "OFF", "NO"], ["TRUE", "1", "ON", "YES"]]
+                .iter()
+                .position(|words| words.contains(&upper.as_str()))
+                .map(|on| Value::Number(on as u64)),
+            TableSize => {
+                if let Some(bare @ 1..256) = number(text) {
+                    return Err(format!("{bare} is ambiguous; write {bare}KB or {bare}MB"));
+                }
+                let units =
+                    [("KB", 1), ("K", 1), ("MB", 1 << 10), ("M", 1 << 10), ("GB", 1 << 20), ("G", 1 << 20), ("", 1)];
+                scaled(&upper, &units).filter(|kb| (1..=size::MAX_KB).contains(kb)).map(Value::Number)
+            }
+            Port if text.starts_with("sapms") => Some(Value::Number(0)),
+            Port => number(text).filter(|port| matches!(port, 0 | 1024..=65535)).map(Value::Number),
+            OneOf(_) if upper == "REMOTESA" => return Err("this enqlab has no standalone enqueue server".into()),
+            OneOf(words) => words.contains(&upper.as_str()).then_some(Value::Text(upper)),
+        };
+        value.ok_or_else(|| format!("`{text}` is not {}", self.describe()))
+    }
+
+    pub fn describe(self) -> String {
+        match self {
+            SystemId => "a letter and two more letters or digits".into(),
+            InstanceName => "letters and two digits, such as D01".into(),
+            Name => "a name of letters, digits, `-`, `_` and `.`".into(),
+            Number { min, max } => format!("a number from {min} to {max}"),
+            Switch => "TRUE or FALSE".into(),
+            TableSize => format!("a number of KB, or a size such as 64KB or 4MB, up to {}GB", size::MAX_KB >> 20),
+            Port => "a port from 1024 to 65535, or sapmsSID".into(),
+            OneOf(words) => format!("one of {}", words.join(", ")),
+        }
+    }
+}
+
+fn scaled(text: &str, units: &[(&str, u64)]) -> Option<u64> {
+    units
+        .iter()
+        .find_map(|(unit, factor)| text.strip_suffix(unit)?.trim_end().parse::<u64>().ok()?.checked_mul(*factor))
+}
+
+/// The table as the manual shows it.
+pub fn manual() -> impl Iterator<Item = [String; 4]> {
+    ALL.iter().map(|parameter| {
+        let (Is(default) | Derived(default)) = parameter.default;
+        [parameter.name.into(), parameter.kind.describe(), default.into(), parameter.meaning.into()]
+    })
+}

@@ -1,0 +1,173 @@
+//! A landscape as one lab runs it: with addresses, a secret, and names for its files and segments.
+
+use std::net::{Ipv4Addr, SocketAddrV4};
+use std::ops::Range;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{Instance, LabFolder, Landscape, Origin};
+use crate::lock::InstanceId;
+use crate::os::stored::Stored;
+use crate::protocol::Role;
+use crate::protocol::operator::JournalKind;
+
+/// What every TCP peer must prove that it knows. A lab gets a new one at each `up`.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Secret([u8; 32]);
+
+impl Secret {
+    pub fn generate() -> std::io::Result<Self> {
+        crate::os::random().map(Self)
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// What listens on a port.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Service {
+    Dispatcher,
+    /// The start service, for operators.
+    Control,
+    /// The message server, for front ends.
+    Logon,
+    /// The message server, for instances.
+    Internal,
+}
+
+impl Landscape {
+    pub fn port(&self, instance: &Instance, service: Service) -> u16 {
+        let number = u16::from(instance.number);
+        match service {
+            Service::Dispatcher => 3200 + number,
+            // Beside 5NN13 and 5NN14, which belong to SAP's control web service.
+            Service::Control => 50_015 + 100 * number,
+            Service::Logon => self.message_ports[0],
+            Service::Internal => self.message_ports[1],
+        }
+    }
+
+    /// Everything that listens.
+    pub fn services(&self) -> impl Iterator<Item = (&Instance, Service)> {
+        let own =
+            self.instances.iter().flat_map(|instance| [(instance, Service::Control), (instance, Service::Dispatcher)]);
+        own.chain([Service::Logon, Service::Internal].map(|service| (self.message_instance(), service)))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum SegmentKind {
+    Locks,
+    Waits,
+    /// The sessions' contexts.
+    Roll,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct System {
+    /// The landscape, as the user named it.
+    pub label: String,
+    /// The bytes of the path of the user's profiles. Their lock objects lie beside them.
+    profile_folder: Option<Vec<u8>>,
+    pub landscape: Landscape,
+    /// The second byte of the lab's addresses.
+    pub number: u8,
+    pub secret: Secret,
+    segment_prefix: String,
+    #[serde(skip)]
+    pub folder: LabFolder,
+}
+
+impl Stored for System {
+    const FORMAT: u32 = 1;
+    const DURABLE: bool = false;
+}
+
+/// A seat in the presence file is an instance, a role and a work process's number.
+const SEATS_PER_ROLE: u32 = 1 << 10;
+const SEATS_PER_INSTANCE: u32 = 1 << 16;
+
+impl System {
+    pub const ALL_SEATS: Range<u32> = 0..256 * SEATS_PER_INSTANCE;
+
+    pub fn new(folder: &LabFolder, label: &str, origin: &Origin, landscape: Landscape) -> Result<Self> {
+        use std::os::unix::ffi::OsStrExt;
+        // The random part keeps other users from taking the names first.
+        let unique = u32::from_le_bytes(crate::os::random()?);
+        Ok(Self {
+            label: label.into(),
+            profile_folder: match origin {
+                Origin::Bundled(_) => None,
+                Origin::Folder(path) => Some(path.as_os_str().as_bytes().to_vec()),
+            },
+            landscape,
+            number: 0,
+            secret: Secret::generate()?,
+            segment_prefix: format!("{}{unique:08x}.", folder.segment_prefix()?),
+            folder: folder.clone(),
+        })
+    }
+
+    /// The system that was last started in this folder and not yet taken down.
+    pub fn of(folder: &LabFolder) -> Result<Option<Self>> {
+        let Some(system) = Self::load(&folder.system_file())? else { return Ok(None) };
+        let landscape = &system.landscape;
+        let whole =
+            [landscape.enqueue_instance, landscape.message_instance].iter().all(|&id| landscape.instance(id).is_some())
+                && (0..).zip(&landscape.instances).all(|(id, instance)| instance.id.0 == id && instance.number < 100);
+        anyhow::ensure!(whole, "{} is damaged", folder.system_file().display());
+        Ok(Some(Self { folder: folder.clone(), ..system }))
+    }
+
+    pub fn profile_folder(&self) -> Option<PathBuf> {
+        use std::os::unix::ffi::OsStringExt;
+        self.profile_folder.clone().map(|bytes| std::ffi::OsString::from_vec(bytes).into())
+    }
+
+    /// Each host has a loopback address of its own, so that SAP's port numbers work.
+    pub fn host_address(&self, instance: &Instance) -> Ipv4Addr {
+        Ipv4Addr::new(127, self.number, 0, instance.host.number)
+    }
+
+    pub fn address(&self, instance: &Instance, service: Service) -> SocketAddrV4 {
+        SocketAddrV4::new(self.host_address(instance), self.landscape.port(instance, service))
+    }
+
+    pub fn segment_prefix(&self, instance: &Instance) -> String {
+        format!("{}{}.", self.segment_prefix, instance.name)
+    }
+
+    pub fn segment(&self, instance: &Instance, kind: SegmentKind) -> String {
+        self.segment_prefix(instance) + ["locks", "waits", "roll"][kind as usize]
+    }
+
+    pub fn instance_folder(&self, instance: &Instance) -> PathBuf {
+        self.folder.active().join("sap").join(&self.landscape.sid).join(&instance.name)
+    }
+
+    pub fn trace_file(&self, instance: &Instance, name: &str) -> PathBuf {
+        self.instance_folder(instance).join("work").join(name)
+    }
+
+    pub fn journal(&self, instance: &Instance, kind: JournalKind) -> PathBuf {
+        self.instance_folder(instance).join("log").join(["syslog", "lock_history"][kind as usize])
+    }
+
+    pub fn seat(instance: InstanceId, role: Role, number: u16) -> u32 {
+        Self::seats(instance).start + role as u32 * SEATS_PER_ROLE + u32::from(number)
+    }
+
+    pub fn seats(instance: InstanceId) -> Range<u32> {
+        let first = u32::from(instance.0) * SEATS_PER_INSTANCE;
+        first..first + SEATS_PER_INSTANCE
+    }
+
+    pub fn seated(seat: u32) -> Option<(InstanceId, Role, u16)> {
+        let role = Role::all().nth((seat % SEATS_PER_INSTANCE / SEATS_PER_ROLE) as usize)?;
+        Some((InstanceId((seat / SEATS_PER_INSTANCE) as u8), role, (seat % SEATS_PER_ROLE) as u16))
+    }
+}

@@ -1,0 +1,195 @@
+//! Who holds a lock. Ownership is by ID; the user's name is only shown.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// An instance's position in its landscape.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct InstanceId(pub u8);
+
+/// Unique for all time: the instance, how often that has started, and a running number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct SessionId(pub u64);
+
+impl SessionId {
+    pub const MAX_START: u32 = (1 << 24) - 1;
+
+    pub fn new(instance: InstanceId, start: u32, number: u32) -> Self {
+        Self(u64::from(instance.0) << 56 | u64::from(start & Self::MAX_START) << 32 | u64::from(number))
+    }
+
+    pub fn instance(self) -> InstanceId {
+        InstanceId((self.0 >> 56) as u8)
+    }
+
+    pub fn start(self) -> u32 {
+        (self.0 >> 32) as u32 & Self::MAX_START
+    }
+
+    pub fn number(self) -> u32 {
+        self.0 as u32
+    }
+}
+
+impl fmt::Display for SessionId {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}.{}.{}", self.instance().0, self.start(), self.number())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct OwnerId {
+    pub session: SessionId,
+    pub serial: u32,
+}
+
+impl fmt::Display for OwnerId {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}.{}", self.session, self.serial)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Slot {
+    Dialog,
+    Update,
+}
+
+impl Slot {
+    pub const BOTH: [Self; 2] = [Self::Dialog, Self::Update];
+}
+
+/// SAP's `_SCOPE`: which of a transaction's two owners a request is made for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Scope {
+    Dialog = 1,
+    Update = 2,
+    Both = 3,
+}
+
+impl Scope {
+    #[inline]
+    pub fn slots(self) -> &'static [Slot] {
+        match self {
+            Self::Dialog => &[Slot::Dialog],
+            Self::Update => &[Slot::Update],
+            Self::Both => &Slot::BOTH,
+        }
+    }
+}
+
+impl std::str::FromStr for Scope {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text {
+            "1" => Ok(Self::Dialog),
+            "2" => Ok(Self::Update),
+            "3" => Ok(Self::Both),
+            _ => Err(format!("`{text}` is no scope; use 1 (dialog owner), 2 (update owner) or 3 (both)")),
+        }
+    }
+}
+
+/// A transaction's two current owner IDs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Owners {
+    pub session: SessionId,
+    serials: [u32; 2],
+}
+
+impl Owners {
+    pub fn first(session: SessionId) -> Self {
+        Self { session, serials: [1, 2] }
+    }
+
+    #[inline]
+    pub fn id(self, slot: Slot) -> OwnerId {
+        OwnerId { session: self.session, serial: self.serials[slot as usize] }
+    }
+
+    /// Gives the slots in `scope` IDs that this session has not used before.
+    pub fn renew(&mut self, scope: Scope) {
+        for &slot in scope.slots() {
+            self.serials[slot as usize] = self.serials[0].max(self.serials[1]).wrapping_add(1);
+        }
+    }
+}
+
+/// What the lock list and a refusal say about an entry's session.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "(String, u16, String)", into = "(String, u16, String)")]
+pub struct Holder {
+    user: String,
+    client: u16,
+    tcode: String,
+}
+
+impl Holder {
+    pub const MAX_USER_BYTES: usize = 64;
+    pub const MAX_TCODE_BYTES: usize = 20;
+    pub const DEFAULT_CLIENT: u16 = 100;
+
+    pub fn new(user: &str, client: u16, tcode: &str) -> Result<Self, String> {
+        if client > 999 {
+            return Err(format!("the client {client} has more than three digits"));
+        }
+        Ok(Self { user: Self::user_name(user)?, client, tcode: Self::transaction_code(tcode)? })
+    }
+
+    /// For what an instance does on its own behalf.
+    pub fn system() -> Self {
+        Self { user: "SAPSYS".into(), client: 0, tcode: String::new() }
+    }
+
+    pub fn user_name(text: &str) -> Result<String, String> {
+        if text.trim().is_empty() {
+            return Err("a user name cannot be empty".into());
+        }
+        upper_cased("user name", text, Self::MAX_USER_BYTES)
+    }
+
+    pub fn transaction_code(text: &str) -> Result<String, String> {
+        upper_cased("transaction code", text, Self::MAX_TCODE_BYTES)
+    }
+
+    /// From texts that [`Self::new`] has accepted before.
+    pub fn restore(user: &[u8], client: u16, tcode: &[u8]) -> Self {
+        Self { user: String::from_utf8_lossy(user).into(), client, tcode: String::from_utf8_lossy(tcode).into() }
+    }
+
+    pub fn user(&self) -> &str {
+        &self.user
+    }
+
+    pub fn client(&self) -> u16 {
+        self.client
+    }
+
+    pub fn tcode(&self) -> &str {
+        &self.tcode
+    }
+}
+
+fn upper_cased(what: &str, text: &str, limit_bytes: usize) -> Result<String, String> {
+    let text = text.to_uppercase();
+    if text.len() > limit_bytes {
+        return Err(format!("the {what} has {} bytes; the limit is {limit_bytes}", text.len()));
+    }
+    Ok(text)
+}
+
+impl TryFrom<(String, u16, String)> for Holder {
+    type Error = String;
+
+    fn try_from((user, client, tcode): (String, u16, String)) -> Result<Self, String> {
+        Self::new(&user, client, &tcode)
+    }
+}
+
+impl From<Holder> for (String, u16, String) {
+    fn from(holder: Holder) -> Self {
+        (holder.user, holder.client, holder.tcode)
+    }
+}

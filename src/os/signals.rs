@@ -1,0 +1,50 @@
+//! Signals as events for a loop, in place of handlers.
+
+use std::io;
+use std::os::fd::{AsRawFd, RawFd};
+
+pub use nix::sys::signal::Signal;
+use nix::sys::signal::{SigSet, SigmaskHow};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+
+fn requests_to_end() -> SigSet {
+    [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP].into_iter().collect()
+}
+
+/// Receives the signals that ask a process to end. Create it before any thread.
+pub struct Signals(SignalFd);
+
+impl Signals {
+    pub fn new() -> io::Result<Self> {
+        let set = requests_to_end();
+        set.thread_block()?;
+        Ok(Self(SignalFd::with_flags(&set, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?))
+    }
+
+    pub fn next(&self) -> Option<Signal> {
+        Signal::try_from(self.0.read_signal().ok()??.ssi_signo as i32).ok()
+    }
+}
+
+impl AsRawFd for Signals {
+    fn as_raw_fd(&self) -> RawFd {
+        self.0.as_raw_fd()
+    }
+}
+
+/// Holds Ctrl-C and its kin back while it lives, for work that must not stop half way.
+pub struct Deferred(Option<SigSet>);
+
+impl Deferred {
+    pub fn new() -> Self {
+        Self(requests_to_end().thread_swap_mask(SigmaskHow::SIG_BLOCK).ok())
+    }
+}
+
+impl Drop for Deferred {
+    fn drop(&mut self) {
+        if let Some(before) = self.0 {
+            let _ = before.thread_set_mask();
+        }
+    }
+}

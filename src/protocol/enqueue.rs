@@ -1,0 +1,167 @@
+//! A request to the lock table and its answer, the same on every route.
+
+use serde::{Deserialize, Serialize};
+
+use super::Role;
+use crate::lock::{Holder, InstanceId, LockRequest, Owners, Scope, Verdict};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Route {
+    Inline,
+    MessageServer,
+}
+
+impl Route {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Inline => "inline",
+            Self::MessageServer => "message_server",
+        }
+    }
+}
+
+/// Names one sending of a request. The table takes a client's tickets in rising order only.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ticket {
+    /// A work process's position among all those of the system.
+    pub client: u16,
+    /// Rises with each process that has had this position.
+    pub incarnation: u64,
+    pub sequence: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub ticket: Ticket,
+    /// The sequence number under which this request was first sent.
+    pub first_sequence: u64,
+    /// The client will try again if it is refused.
+    pub will_wait: bool,
+    /// How long it has waited since its last refusal.
+    pub waited_ms: u32,
+}
+
+/// A transaction, as the table needs to know it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Requester {
+    pub owners: Owners,
+    pub holder: Holder,
+    /// The life of the table in which the transaction holds locks, if it holds any.
+    pub life: Option<u64>,
+    /// Tickets that were given up. They may still be on their way, and must not follow this request.
+    pub given_up: Vec<Ticket>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Request,
+    DequeueAll,
+    Rollback,
+    Leave,
+    Logoff,
+    FrontEndClosed,
+    WorkProcessDied,
+    InstanceRestarted,
+    InstanceStopped,
+    Promotion,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Operation {
+    /// The enqueues, all or none, and then the dequeues.
+    Locks { enqueues: Vec<LockRequest>, dequeues: Vec<LockRequest> },
+    /// Empties the slots of the requester's current IDs.
+    Release { scope: Scope, cause: Cause },
+    /// Releases what any transaction of the requester's session holds.
+    ReleaseSession { cause: Cause },
+    /// Only announces the start number in the requester's IDs. Like every request, it clears the
+    /// locks of that instance's earlier starts.
+    Announce { cause: Cause },
+}
+
+impl Operation {
+    pub fn enqueue(request: LockRequest) -> Self {
+        Self::Locks { enqueues: vec![request], dequeues: Vec::new() }
+    }
+
+    pub fn dequeue(request: LockRequest) -> Self {
+        Self::Locks { enqueues: Vec::new(), dequeues: vec![request] }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Answer {
+    /// `None`: the table in which the requester held its locks is lost, and nothing was done.
+    pub verdict: Option<Verdict>,
+    /// The table's life, if the requester's transaction now holds locks in it.
+    pub life: Option<u64>,
+}
+
+/// Why a try got no answer from the table.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum Unreachable {
+    #[error("the message server cannot be reached")]
+    MessageServer,
+    #[error("the instance that holds the lock table is not running")]
+    Instance,
+    #[error("the instance that holds the lock table has no enqueue work process")]
+    NoEnqueueProcess,
+    #[error("the enqueue work process died")]
+    EnqueueProcessDied,
+    #[error("the queue of the enqueue work processes is full")]
+    QueueFull,
+    #[error("no answer came within enque/con_timeout")]
+    Silence,
+    #[error("a later request overtook this one")]
+    Overtaken,
+    #[error("{0}")]
+    Table(String),
+}
+
+/// A process's mark on a traced request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamp {
+    pub role: Role,
+    pub instance: InstanceId,
+    pub pid: u32,
+    /// The monotonic clock of that process's machine.
+    pub clock_ns: u64,
+}
+
+/// The stamps so far. Empty, unless the request is traced.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Trail(pub Vec<Stamp>);
+
+impl Trail {
+    pub fn begin(role: Role, instance: InstanceId) -> Self {
+        let mut trail = Self(Vec::with_capacity(9));
+        trail.push(role, instance);
+        trail
+    }
+
+    #[inline]
+    pub fn stamp(&mut self, role: Role, instance: InstanceId) {
+        if !self.0.is_empty() {
+            self.push(role, instance);
+        }
+    }
+
+    fn push(&mut self, role: Role, instance: InstanceId) {
+        self.0.push(Stamp { role, instance, pid: std::process::id(), clock_ns: crate::os::clock::monotonic_ns() });
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Request {
+    pub attempt: Attempt,
+    pub requester: Requester,
+    pub operation: Operation,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reply {
+    pub ticket: Ticket,
+    pub answer: Result<Answer, Unreachable>,
+}

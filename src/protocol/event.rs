@@ -1,0 +1,138 @@
+//! What happened, for the journals. These types are stored as JSON: add variants, and fields with
+//! a default, but rename and remove nothing.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Role;
+use super::enqueue::Cause;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Event {
+    InstanceStarted { start: u32, work_processes: u16 },
+    InstanceStopped,
+    ProcessDied { role: Role, died_pid: u32, how: String, replaced: bool },
+    SessionAborted { user: String, reason: String },
+    TableCreated { capacity: u32 },
+    TableLost,
+    TableRepaired { entries: u32, undone: u32 },
+    InstanceCleared { of_instance: String, entries: u32 },
+    Overflow { capacity: u32, user: String, largest: Vec<Share> },
+    Deadlock { cycle: Vec<WaitsFor> },
+    WaitTime { accumulated_ms: u64 },
+    LockRequest(HistoryItem),
+}
+
+/// How much of the table an owner fills.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Share {
+    pub user: String,
+    pub owner: String,
+    pub entries: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WaitsFor {
+    pub user: String,
+    pub lock: String,
+    pub holder: String,
+}
+
+/// One lock's part in a request.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HistoryItem {
+    /// The table's life and the change's number in it, which give the true order.
+    pub change: (u64, u64),
+    pub operation: HistoryOperation,
+    pub mode: char,
+    pub name: String,
+    pub argument: String,
+    pub scope: u8,
+    /// The user whose lock it is, or was to be.
+    pub user: String,
+    pub owner: String,
+    pub result: String,
+    pub cause: Cause,
+    /// The user who held the lock that refused the request, or who took this lock away.
+    pub by: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HistoryOperation {
+    Enqueue,
+    Dequeue,
+    /// Not asked for lock by lock.
+    Release,
+}
+
+impl Event {
+    pub fn severity(&self) -> &'static str {
+        match self {
+            Self::ProcessDied { .. } | Self::TableLost | Self::Overflow { .. } | Self::SessionAborted { .. } => "error",
+            Self::TableRepaired { .. } | Self::Deadlock { .. } => "warning",
+            _ => "info",
+        }
+    }
+}
+
+impl fmt::Display for Share {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{} ({}) with {}", self.user, self.owner, self.entries)
+    }
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::InstanceStarted { start, work_processes } => {
+                write!(out, "Instance started with {work_processes} work processes (start number {start}).")
+            }
+            Self::InstanceStopped => write!(out, "Instance stopped."),
+            Self::ProcessDied { role, died_pid, how, replaced } => {
+                let next = if *replaced { "It is replaced." } else { "Nothing restarts it; `enqlab start` does." };
+                write!(out, "The {} with pid {died_pid} {how}. {next}", role.noun())
+            }
+            Self::SessionAborted { user, reason } => write!(out, "The session of {user} was aborted: {reason}."),
+            Self::TableCreated { capacity } => write!(out, "Enqueue: Lock table created, for {capacity} entries."),
+            Self::TableLost => write!(out, "Enqueue: The lock table is lost with its dispatcher."),
+            Self::TableRepaired { entries, undone } => write!(
+                out,
+                "Enqueue: A process died inside the lock table. Repaired it: {undone} unfinished changes undone, \
+                 {entries} entries kept."
+            ),
+            Self::InstanceCleared { of_instance, entries } => {
+                write!(out, "Enqueue: Released {entries} lock entries that {of_instance} left behind.")
+            }
+            Self::Overflow { capacity, user, largest } => {
+                let largest: Vec<String> = largest.iter().map(Share::to_string).collect();
+                write!(
+                    out,
+                    "Enqueue: Lock table overflow at {capacity} entries, for a request of {user}. Largest owners: {}.",
+                    if largest.is_empty() { "none".into() } else { largest.join(", ") }
+                )
+            }
+            Self::Deadlock { cycle } => {
+                let edges: Vec<String> = cycle
+                    .iter()
+                    .map(|edge| format!("{} waits for {} ({})", edge.user, edge.holder, edge.lock))
+                    .collect();
+                write!(out, "Enqueue: Deadlock: {}. The deadlock lasts until one gives up.", edges.join("; "))
+            }
+            Self::WaitTime { accumulated_ms } => write!(
+                out,
+                "Enqueue: Previous accumulated waiting time for locks: {} seconds.",
+                (accumulated_ms + 500) / 1000
+            ),
+            Self::LockRequest(item) => {
+                write!(
+                    out,
+                    "{}: {:?} {} {} {}: {}",
+                    item.user, item.operation, item.mode, item.name, item.argument, item.result
+                )
+            }
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! What the processes say to each other, as plain data.
+
+pub mod dialog;
+pub mod dispatch;
+pub mod enqueue;
+pub mod event;
+pub mod operator;
+mod role;
+
+pub use role::{Role, WorkKind};
+
+/// Starts every frame. Raise it whenever a type below this module changes its encoding.
+pub const VERSION: u8 = 1;

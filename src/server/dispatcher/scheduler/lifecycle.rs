@@ -1,0 +1,126 @@
+//! The lives of work processes, and the instance's end.
+
+use std::time::Duration;
+
+use super::{Action, GRACE, Phase, Scheduler};
+use crate::link::LinkId;
+use crate::lock::SessionId;
+use crate::protocol::dialog::{Outcome, StepResult};
+use crate::protocol::dispatch::{Errand, FromDispatcher};
+use crate::protocol::enqueue::{Cause, Ticket, Unreachable};
+use crate::protocol::event::Event;
+use crate::server::dispatcher::workers::{State, Task, failure};
+
+/// After a fork that failed, or a process that died before it was ready.
+const REFORK_PAUSE: Duration = Duration::from_secs(1);
+
+impl Scheduler {
+    pub(super) fn fork_absent(&mut self) {
+        for (number, worker) in (0..).zip(&mut self.workers) {
+            let State::Absent(due) = &mut worker.state else { continue };
+            if due.take_if(|at| *at <= self.now).is_some() {
+                worker.ticket.incarnation += 1;
+                self.actions.push_back(Action::Fork { number, kind: worker.kind, ticket: worker.ticket });
+            }
+            self.fork_due = self.fork_due.into_iter().chain(*due).min();
+        }
+    }
+
+    pub(super) fn forked(&mut self, number: usize, forked: Result<(u32, LinkId), String>) {
+        match forked {
+            Ok((pid, link)) => {
+                tracing::info!(
+                    pid,
+                    "forked work process {number}, {}",
+                    self.workers[number].kind.role().abbreviation()
+                );
+                self.worker_on.insert(link, number);
+                self.workers[number].process = Some((pid, link));
+                self.workers[number].enter(State::Starting, self.now);
+            }
+            Err(cause) => self.fail_to_start(number, format!("cannot fork work process {number}: {cause}")),
+        }
+    }
+
+    pub(super) fn fail_to_start(&mut self, number: usize, cause: String) {
+        if matches!(self.phase, Phase::Starting { .. }) {
+            return self.exit(Err(cause));
+        }
+        tracing::error!("{cause}");
+        self.fork_after(number, REFORK_PAUSE);
+    }
+
+    pub(super) fn fork_after(&mut self, number: usize, pause: Duration) {
+        self.workers[number].enter(State::Absent(Some(self.now + pause)), self.now);
+        self.fork_due = self.fork_due.into_iter().chain([self.now + pause]).min();
+    }
+
+    pub(super) fn reap(&mut self, number: usize) {
+        let Some((pid, link)) = self.workers[number].process.take() else { return };
+        self.worker_on.remove(&link);
+        // Nothing may be handed to it before `Reaped` comes.
+        if self.workers[number].is_idle() {
+            self.workers[number].enter(State::Absent(None), self.now);
+        }
+        self.actions.extend([Action::Close(link), Action::Reap { number: number as u16, pid }]);
+    }
+
+    pub(super) fn reaped(&mut self, number: usize, pid: u32, how: String) {
+        let worker = &mut self.workers[number];
+        let (role, died) = (worker.kind.role(), Ticket { sequence: u64::MAX, ..worker.ticket });
+        worker.restarts += 1;
+        let state = worker.enter(State::Absent(None), self.now);
+        if matches!(self.phase, Phase::Stopping { .. }) {
+            return;
+        }
+        let reason = format!("its {} (pid {pid}) {how}", role.noun());
+        self.actions.push_back(Action::Log(Event::ProcessDied { role, died_pid: pid, how, replaced: true }));
+        match state {
+            State::Starting => {
+                return self.fail_to_start(number, format!("{reason} while starting; see dev_w{number}"));
+            }
+            State::Busy(Task::Step { session, tag }) => self.abort(session, tag, died, reason),
+            State::Busy(Task::Errand(pending)) => self.errand_done(pending, false),
+            State::Busy(Task::Serve { from, ticket }) => {
+                self.send(failure(self.instance, from, ticket, Unreachable::EnqueueProcessDied))
+            }
+            State::Idle | State::Absent(_) => {}
+        }
+        self.fork_after(number, Duration::ZERO);
+    }
+
+    pub(super) fn abort(&mut self, id: SessionId, tag: u64, died: Ticket, reason: String) {
+        let Some(session) = self.sessions.get(id) else { return };
+        let result = StepResult::ending_session(Outcome::SystemFailure(format!(
+            "the session was aborted and loses its locks: {reason}"
+        )));
+        self.actions
+            .push_back(Action::Log(Event::SessionAborted { user: session.reference.holder.user().into(), reason }));
+        let errand =
+            Errand::EndSession { session: session.reference.clone(), cause: Cause::WorkProcessDied, died: Some(died) };
+        self.errands.add(errand, vec![(session.front_end, FromDispatcher::Result { tag, result })]);
+        self.forget(id);
+    }
+
+    pub(super) fn stop(&mut self, clear_locks: bool) {
+        if !clear_locks || self.holds_table {
+            return self.exit(Ok(()));
+        }
+        if matches!(self.phase, Phase::Stopping { .. }) {
+            return;
+        }
+        self.phase = Phase::Stopping { until: self.now + GRACE };
+        (self.queues, self.errands) = Default::default();
+        // All end, and one new process clears the locks: the old ones may be busy or paused.
+        (0..self.workers.len()).for_each(|number| self.reap(number));
+        self.workers[0].ticket.incarnation += 1;
+        self.actions.push_back(Action::Fork { number: 0, kind: self.workers[0].kind, ticket: self.workers[0].ticket });
+        self.announce(self.start + 1, Cause::InstanceStopped);
+    }
+
+    pub(super) fn exit(&mut self, result: Result<(), String>) {
+        self.phase = Phase::Stopping { until: self.now + GRACE };
+        (0..self.workers.len()).for_each(|number| self.reap(number));
+        self.actions.push_back(Action::Exit(result));
+    }
+}

@@ -1,0 +1,95 @@
+//! The message server: it knows the instances, relays between them, and picks one for a logon.
+
+use anyhow::Result;
+
+use super::{Identity, launch};
+use crate::landscape::Service;
+use crate::link::{Hub, HubEvent, LinkId};
+use crate::lock::InstanceId;
+use crate::protocol::Role;
+use crate::protocol::dispatch::{Envelope, ToDispatcher, ToMessageServer};
+use crate::protocol::enqueue::Unreachable;
+
+#[derive(Clone, Copy)]
+struct Member {
+    link: LinkId,
+    sessions: u32,
+}
+
+/// By instance. It holds nothing that the instances do not tell again after a restart.
+struct Directory(Vec<Option<Member>>);
+
+impl Directory {
+    fn member(&self, instance: InstanceId) -> Option<Member> {
+        *self.0.get(usize::from(instance.0))?
+    }
+
+    fn on(&mut self, link: LinkId) -> Option<&mut Option<Member>> {
+        self.0.iter_mut().find(|member| member.is_some_and(|member| member.link == link))
+    }
+
+    /// Where an envelope goes: on to its instance, or else back to its sender.
+    fn route(&self, envelope: Envelope) -> Option<(LinkId, Envelope)> {
+        let envelope = match self.member(envelope.to) {
+            Some(_) => envelope,
+            None => envelope.bounce(Unreachable::Instance)?,
+        };
+        Some((self.member(envelope.to)?.link, envelope))
+    }
+
+    /// The instance with the fewest sessions. The logon counts at once, ahead of the next report.
+    fn pick(&mut self) -> Option<InstanceId> {
+        let members = (0..).zip(&mut self.0).filter_map(|(id, member)| Some((id, member.as_mut()?)));
+        let (id, member) = members.min_by_key(|(_, member)| member.sessions)?;
+        member.sessions = member.sessions.saturating_add(1);
+        Some(InstanceId(id))
+    }
+}
+
+pub fn run(Identity { system, instance, .. }: &Identity) -> Result<()> {
+    let mut hub = Hub::new(&system.secret)?;
+    for service in [Service::Logon, Service::Internal] {
+        hub.listen(system.address(instance, service))?;
+    }
+    tracing::info!(
+        pid = std::process::id(),
+        "message server listens on {}",
+        system.address(instance, Service::Internal)
+    );
+    launch::report(Ok(()));
+    let (mut directory, mut events) = (Directory(vec![None; system.landscape.instances.len()]), Vec::new());
+    loop {
+        hub.wait(None, &mut events)?;
+        for event in events.drain(..) {
+            match event {
+                HubEvent::Message(_, ToMessageServer::Relay(mut envelope)) => {
+                    envelope.trail.stamp(Role::MessageServer, instance.id);
+                    tracing::debug!(
+                        from = system.landscape.name_of(envelope.from),
+                        to = system.landscape.name_of(envelope.to),
+                        "relay"
+                    );
+                    if let Some((link, envelope)) = directory.route(envelope) {
+                        hub.send(link, &ToDispatcher::Relay(envelope));
+                    }
+                }
+                HubEvent::Message(link, ToMessageServer::Register { instance }) => {
+                    let Some(member) = directory.0.get_mut(usize::from(instance.0)) else { continue };
+                    *member = Some(Member { link, sessions: 0 });
+                    tracing::info!("{} has registered", system.landscape.name_of(instance));
+                    hub.send(link, &ToDispatcher::Registered);
+                }
+                HubEvent::Message(link, ToMessageServer::Load { sessions }) => {
+                    directory.on(link).into_iter().flatten().for_each(|member| member.sessions = sessions);
+                }
+                HubEvent::Message(link, ToMessageServer::PickInstance) => hub.send(link, &directory.pick()),
+                HubEvent::Closed(link) => {
+                    if directory.on(link).and_then(Option::take).is_some() {
+                        tracing::info!("an instance has left");
+                    }
+                }
+                HubEvent::Opened(_) | HubEvent::Watched => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! Starts, stops and watches an instance's top-level processes, for its start service.
+
+use std::process::Stdio;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+
+use super::{Identity, Launch};
+use crate::journal::Journal;
+use crate::landscape::System;
+use crate::os::presence::Occupant;
+use crate::os::process::{self, Handle, Stat};
+use crate::os::segment;
+use crate::os::signals::Signal;
+use crate::protocol::Role;
+use crate::protocol::event::Event;
+use crate::protocol::operator::{JournalKind, Process};
+
+/// How long a dispatcher may take to clear its instance's locks and end.
+const STOP_PATIENCE: Duration = Duration::from_secs(4);
+const KILL_PATIENCE: Duration = Duration::from_secs(10);
+const RESTART_PAUSE: Duration = Duration::from_millis(500);
+
+pub struct Supervisor {
+    pub identity: Identity,
+    /// Held for the whole of a start or stop, so that they do not overlap.
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// The top-level processes whose end would be a surprise.
+    watched: Vec<(Role, u32)>,
+    wants_message_server: bool,
+    retired: bool,
+}
+
+impl Supervisor {
+    /// Takes over whatever an earlier start service left running.
+    pub fn new(identity: Identity) -> Result<Arc<Self>> {
+        let supervisor = Arc::new(Self { identity, state: Mutex::default() });
+        let mut state = supervisor.state();
+        for (process, handle) in supervisor.handles().into_iter().filter(|(process, _)| !process.role.is_work_process())
+        {
+            supervisor.watch(&mut state, process.role, handle)?;
+        }
+        drop(state);
+        Ok(supervisor)
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
+
+    fn log(&self, event: Event) {
+        Journal::new(self.identity.system.journal(&self.identity.instance, JournalKind::SystemLog)).write(event);
+    }
+
+    /// The instance's processes other than this one, as the kernel knows them.
+    pub fn processes(&self) -> Vec<Process> {
+        let occupants = self.identity.presence.occupants(System::seats(self.identity.instance.id)).unwrap_or_default();
+        let describe = |occupant: Occupant| {
+            let (instance, role, number) = System::seated(occupant.seat)?;
+            let paused = Stat::read(occupant.pid).is_some_and(|stat| stat.is_paused());
+            Some(Process { instance, role, number, pid: occupant.pid, paused })
+        };
+        occupants.into_iter().filter_map(describe).collect()
+    }
+
+    fn handles(&self) -> Vec<(Process, Handle)> {
+        let handle = |process: Process| {
+            let seat = System::seat(process.instance, process.role, process.number);
+            Some((process, self.identity.presence.handle(Occupant { seat, pid: process.pid })?))
+        };
+        self.processes().into_iter().filter_map(handle).collect()
+    }
+
+    pub fn runs(&self, role: Role) -> bool {
+        self.processes().iter().any(|process| process.role == role && !process::is_doomed(process.pid))
+    }
+
+    /// Starts what is missing, and says whether anything was. A start that fails is taken back.
+    pub fn start(self: &Arc<Self>) -> Result<bool> {
+        let mut state = self.state();
+        if state.retired {
+            bail!("the lab is going down");
+        }
+        let Identity { system, instance, .. } = &self.identity;
+        let central = system.landscape.message_instance().id == instance.id;
+        let roles =
+            [Role::MessageServer, Role::Dispatcher].into_iter().filter(|&role| central || role == Role::Dispatcher);
+        let missing: Vec<Role> = roles.filter(|&role| !self.runs(role)).collect();
+        for &role in &missing {
+            if let Err(error) = self.end(&mut state, role).and_then(|_| self.launch(&mut state, role)) {
+                for &role in &missing {
+                    self.end(&mut state, role)?;
+                }
+                return Err(error);
+            }
+        }
+        Ok(!missing.is_empty())
+    }
+
+    fn launch(self: &Arc<Self>, state: &mut State, role: Role) -> Result<()> {
+        let pid = Launch::new(role, &self.identity.system, &self.identity.instance).spawn(Stdio::inherit())?.ready()?;
+        tracing::info!(pid, "started the {}", role.noun());
+        self.watch(state, role, Handle::open(pid)?)
+    }
+
+    fn watch(self: &Arc<Self>, state: &mut State, role: Role, handle: Handle) -> Result<()> {
+        state.watched.push((role, handle.pid));
+        state.wants_message_server |= role == Role::MessageServer;
+        let supervisor = self.clone();
+        std::thread::Builder::new().spawn(move || {
+            handle.wait(None);
+            supervisor.ended(role, handle.pid, process::reap(handle.pid));
+        })?;
+        Ok(())
+    }
+
+    fn ended(self: &Arc<Self>, role: Role, pid: u32, how: String) {
+        let mut state = self.state();
+        if !state.watched.contains(&(role, pid)) {
+            return;
+        }
+        self.log(Event::ProcessDied { role, died_pid: pid, how, replaced: role == Role::MessageServer });
+        if role == Role::Dispatcher {
+            let Identity { system, instance, .. } = &self.identity;
+            if system.landscape.enqueue_instance().id == instance.id {
+                self.log(Event::TableLost);
+            }
+            let _ = self.end(&mut state, role);
+            return;
+        }
+        state.watched.retain(|(watched, _)| *watched != role);
+        while state.wants_message_server && !self.runs(role) {
+            let Err(error) = self.launch(&mut state, role) else { break };
+            tracing::error!("{error:#}");
+            drop(state);
+            std::thread::sleep(RESTART_PAUSE);
+            state = self.state();
+        }
+    }
+
+    /// Says whether anything ran.
+    pub fn stop(&self) -> Result<bool> {
+        self.stop_with(&mut self.state(), Signal::SIGTERM)
+    }
+
+    /// Stops the instance for good. The whole system is going, so its locks need no clearing.
+    pub fn retire(&self) -> Result<bool> {
+        let mut state = self.state();
+        state.retired = true;
+        self.stop_with(&mut state, Signal::SIGINT)
+    }
+
+    fn stop_with(&self, state: &mut State, signal: Signal) -> Result<bool> {
+        // A paused dispatcher could not act on the signal.
+        let awake = self.handles().into_iter().find(|(process, _)| process.role == Role::Dispatcher && !process.paused);
+        if let Some((_, handle)) = &awake {
+            handle.signal(signal);
+            handle.wait(Some(STOP_PATIENCE));
+        }
+        let ran = awake.is_some() | self.end(state, Role::Dispatcher)? | self.end(state, Role::MessageServer)?;
+        if ran {
+            self.log(Event::InstanceStopped);
+        }
+        Ok(ran)
+    }
+
+    /// Kills a top-level process with all that belongs to it, and says whether there was any.
+    fn end(&self, state: &mut State, role: Role) -> Result<bool> {
+        state.watched.retain(|(watched, _)| *watched != role);
+        state.wants_message_server &= role != Role::MessageServer;
+        let belongs =
+            |process: &Process| process.role == role || (role == Role::Dispatcher && process.role.is_work_process());
+        let handles: Vec<Handle> =
+            self.handles().into_iter().filter(|(process, _)| belongs(process)).map(|(_, handle)| handle).collect();
+        handles.iter().for_each(|handle| handle.signal(Signal::SIGKILL));
+        if let Some(survivor) = handles.iter().find(|handle| !handle.wait(Some(KILL_PATIENCE))) {
+            bail!("the process {} does not end, even after SIGKILL", survivor.pid);
+        }
+        if role == Role::Dispatcher {
+            segment::remove_all(&self.identity.system.segment_prefix(&self.identity.instance));
+        }
+        Ok(!handles.is_empty())
+    }
+}

@@ -1,0 +1,77 @@
+//! A work process: it takes one task at a time from its dispatcher.
+
+use std::cell::RefCell;
+use std::mem::ManuallyDrop;
+use std::rc::Rc;
+
+use anyhow::Result;
+
+use super::launch;
+use crate::application::{Application, RollArea};
+use crate::enqueue::{Client, Service, Store};
+use crate::landscape::{Instance, System};
+use crate::link::{Channel, LinkError};
+use crate::protocol::dispatch::{Cargo, Done, Envelope, ToDispatcher, ToWorkProcess};
+use crate::protocol::enqueue::{Reply, Ticket, Unreachable};
+use crate::protocol::{Role, WorkKind};
+
+/// What a work process takes over from its dispatcher.
+pub struct Heritage {
+    pub system: Rc<System>,
+    pub roll_area: RollArea,
+    /// Only in the instance that holds the lock table.
+    pub store: Option<Store>,
+}
+
+pub fn run(
+    heritage: Heritage,
+    instance: &Instance,
+    (number, kind): (u16, WorkKind),
+    ticket: Ticket,
+    channel: Channel,
+) -> Result<()> {
+    // Never dropped: that would close the table's descriptor, which the fork has closed already.
+    let heritage = ManuallyDrop::new(heritage);
+    launch::release_starter();
+    let _seat = launch::take_seat(&heritage.system, instance, kind.role(), number)?;
+    let Heritage { system, roll_area, store } = ManuallyDrop::into_inner(heritage);
+    let line = Rc::new(RefCell::new(channel));
+    let service = store.map(|store| Service::new(system.clone(), store, instance.settings.con_timeout));
+    let client = Client::new((&system.landscape, instance), kind.role(), ticket, line.clone(), service);
+    tracing::info!(pid = std::process::id(), route = client.route().name(), "{} {number} is ready", kind.role().noun());
+    let mut application = ManuallyDrop::new(Application { client, roll_area });
+    let mut done = Done::Started;
+    loop {
+        line.borrow_mut().send(&ToDispatcher::Idle(done))?;
+        done = loop {
+            let task = match line.borrow_mut().receive(None) {
+                Err(LinkError::Closed) => return Ok(()),
+                task => task?,
+            };
+            tracing::debug!(?task);
+            match task {
+                ToWorkProcess::Step { session, step } => break application.run_step(&session, step),
+                ToWorkProcess::Errand(errand) => break Done::Errand { delivered: application.run_errand(errand) },
+                ToWorkProcess::Relay(envelope) => {
+                    // Anything else is a late reply to a request that was given up.
+                    if let Some(reply) = serve(&mut application.client, envelope, instance) {
+                        break Done::Served(reply);
+                    }
+                }
+            }
+        };
+        tracing::trace!(?done);
+    }
+}
+
+/// An enqueue work process's job: another instance's request, on this instance's table.
+fn serve(client: &mut Client, mut envelope: Envelope, instance: &Instance) -> Option<Envelope> {
+    let Cargo::LockRequest(request) = &envelope.cargo else { return None };
+    envelope.trail.stamp(Role::Enqueue, instance.id);
+    let answer = match client.service() {
+        Some(service) => service.execute(&request.attempt, &request.requester, &request.operation),
+        None => Err(Unreachable::Instance),
+    };
+    let ticket = request.attempt.ticket;
+    Some(envelope.reply(Reply { ticket, answer }))
+}

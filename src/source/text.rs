@@ -1,0 +1,104 @@
+//! Turns the bytes that editors save into clean text.
+
+use std::borrow::Cow;
+use std::io::Read;
+use std::path::Path;
+
+use super::Finding;
+
+/// Reads and decodes a file of at most `limit_bytes`.
+pub fn read(path: &Path, limit_bytes: usize) -> Result<String, Finding> {
+    let fault = |cause: String| Finding::error(format!("cannot read {}: {cause}", path.display()));
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(limit_bytes as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| fault(error.to_string()))?;
+    if bytes.len() > limit_bytes {
+        return Err(fault(format!("it is larger than the limit of {} KB", limit_bytes / 1024)));
+    }
+    decode(&bytes).map_err(|cause| fault(cause.into()))
+}
+
+/// Accepts UTF-8, UTF-16 and Windows-1252, with or without a BOM, and any line ending.
+pub fn decode(bytes: &[u8]) -> Result<String, &'static str> {
+    let (encoding, body) = match (encoding_rs::Encoding::for_bom(bytes), bytes) {
+        (Some((encoding, length)), _) => (encoding, &bytes[length..]),
+        (None, [1..=127, 0, ..]) => (encoding_rs::UTF_16LE, bytes),
+        (None, [0, 1..=127, ..]) => (encoding_rs::UTF_16BE, bytes),
+        (None, _) => (encoding_rs::UTF_8, bytes),
+    };
+    let text: String = if encoding == encoding_rs::UTF_8 {
+        // Line by line, so that one Latin-1 comment does not change how the others are read.
+        body.split_inclusive(|byte| matches!(byte, b'\n' | b'\r')).map(decode_line).collect()
+    } else {
+        encoding.decode_without_bom_handling_and_without_replacement(body).ok_or("it is damaged UTF-16")?.into()
+    };
+    // DOS editors end a file with Ctrl-Z.
+    let text = text.trim_end_matches(['\x1a', '\0']);
+    if text.contains('\0') {
+        return Err("it is not a text file");
+    }
+    Ok(text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// One line of UTF-8, or else of Windows-1252. Joined files have a BOM in their middle.
+pub fn decode_line(bytes: &[u8]) -> Cow<'_, str> {
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    std::str::from_utf8(bytes)
+        .map_or_else(|_| encoding_rs::WINDOWS_1252.decode_without_bom_handling(bytes).0, Cow::from)
+}
+
+/// Spells out the characters that would move the cursor, start a line or reverse the text.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let unsafe_to_print = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(unsafe_to_print) {
+        return text.into();
+    }
+    let mut shown = String::new();
+    for c in text.chars() {
+        if unsafe_to_print(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    shown.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CLEAN: &str = "# Grüße\na = 1\n";
+
+    #[test]
+    fn every_usual_way_to_save_a_file_reads_the_same() {
+        let little: Vec<u8> = CLEAN.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let big: Vec<u8> = CLEAN.encode_utf16().flat_map(u16::to_be_bytes).collect();
+        for bytes in [
+            format!("\u{feff}{CLEAN}").into_bytes(),
+            CLEAN.replace('\n', "\r\n").into_bytes(),
+            CLEAN.replace('\n', "\r").into_bytes(),
+            format!("{CLEAN}\x1a").into_bytes(),
+            b"# Gr\xfc\xdfe\na = 1\n".to_vec(),
+            [&[0xff, 0xfe], &little[..]].concat(),
+            [&[0xfe, 0xff], &big[..]].concat(),
+            little,
+            big,
+        ] {
+            assert_eq!(decode(&bytes).as_deref(), Ok(CLEAN), "{bytes:?}");
+        }
+    }
+
+    #[test]
+    fn a_latin_1_line_leaves_utf_8_lines_alone() {
+        assert_eq!(decode(b"# \xfc\n\xc3\xbc").as_deref(), Ok("# ü\nü"));
+    }
+
+    #[test]
+    fn binary_data_is_refused() {
+        assert!(decode(b"\x7fELF\x02\x01\0\0\x03").is_err());
+        assert!(decode(b"\xff\xfea\0b").is_err());
+    }
+
+    #[test]
+    fn control_characters_are_spelled_out() {
+        assert_eq!(printable("ä\x1b[2J\n\u{202e}"), "ä\\u{1b}[2J\\n\\u{202e}");
+    }
+}
