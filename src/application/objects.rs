@@ -126,6 +126,10 @@ impl Catalog {
         Ok(())
     }
 
+    pub fn names(&self) -> Vec<String> {
+        self.0.keys().cloned().collect()
+    }
+
     pub fn resolve(&self, call: &ObjectCall, client: u16) -> Result<Resolved, String> {
         let name = call.object.to_uppercase();
         let tables = self.0.get(&name).ok_or_else(|| {
@@ -229,7 +233,7 @@ impl Field {
         let Self { name, kind, length } = self;
         let value = value.unwrap_or_default().trim_end_matches(' ');
         let numeric = *kind != Kind::Text;
-        if numeric && !value.chars().all(|c| c.is_ascii_digit() || c == WILDCARD) {
+        if numeric && (value.len() > *length || !value.chars().all(|c| c.is_ascii_digit() || c == WILDCARD)) {
             return Err(format!("`{value}` does not fit the field {name}, which takes {length} digits"));
         }
         if value.chars().count() > *length {

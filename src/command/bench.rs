@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::{Args, ValueEnum, value_parser};
 use hdrhistogram::Histogram;
 use serde::Serialize;
@@ -26,7 +26,7 @@ const HELD_PER_STEP: u32 = 20_000;
 
 #[derive(Clone, Debug, PartialEq, Args)]
 pub struct Arguments {
-    /// Measure on this instance; may be repeated [default: all]
+    /// Measure on this instance; may be repeated [default: all that run]
     #[arg(long, value_name = "INSTANCE")]
     on: Vec<String>,
     /// Sessions that lock at the same time, each with keys of its own
@@ -90,6 +90,11 @@ const COLUMNS: &[Column] = &[
     Column("pairs_per_s", "Pairs/s", Count),
 ];
 
+/// A probe did not get its lock.
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?}")]
+struct Failed(Outcome);
+
 /// One instance's part in the benchmark.
 struct Lane<'a> {
     instance: &'a Instance,
@@ -107,7 +112,8 @@ pub fn run(running: &Running, arguments: &Arguments, progress: &mut dyn Progress
     let (system, landscape) = (&running.system, &running.system.landscape);
     let mut instances = arguments.on.iter().map(|name| landscape.find(name)).collect::<Result<Vec<_>, _>>()?;
     if instances.is_empty() {
-        instances.extend(&landscape.instances);
+        instances.extend(landscape.instances.iter().filter(|instance| running.has_dispatcher(instance)));
+        ensure!(!instances.is_empty(), "no instance is running; `enqlab start INSTANCE` starts one");
     }
     let mut front_end = FrontEnd::default();
     let mut logon = |instance| front_end.logon(system, instance, &Holder::system(), WorkKind::Dialog, progress);
@@ -122,16 +128,13 @@ pub fn run(running: &Running, arguments: &Arguments, progress: &mut dyn Progress
     } else {
         None
     };
-    let measured = holder
-        .iter()
-        .try_for_each(|holder| fill(holder, arguments, progress))
-        .and_then(|()| measure(&mut lanes, arguments, progress));
+    let measured = holder.iter().try_for_each(|holder| fill(holder, arguments, progress));
     // After a failure the dispatchers log the sessions off, without keeping the user waiting.
-    if let Err(outcome) = measured {
-        return Ok(report_of(outcome));
+    if let Err(error) = measured.and_then(|()| measure(&mut lanes, arguments, progress)) {
+        return error.downcast().map(|Failed(outcome)| report_of(outcome));
     }
     for session in lanes.iter().flat_map(|lane| &lane.sessions).chain(&holder) {
-        session.step(Step::Logoff, progress);
+        session.step(Step::Logoff, progress)?;
     }
     Ok(report(running, &lanes, arguments))
 }
@@ -153,22 +156,22 @@ fn check_room(running: &Running, arguments: &Arguments) -> Result<()> {
     Ok(())
 }
 
-fn fill(holder: &Session, arguments: &Arguments, progress: &mut dyn Progress) -> Result<(), Outcome> {
+fn fill(holder: &Session, arguments: &Arguments, progress: &mut dyn Progress) -> Result<()> {
     for (total, generic) in [(arguments.held, false), (arguments.held_generic, true)] {
         for first in (0..total).step_by(HELD_PER_STEP as usize) {
             progress.show("filling the table", Some(f64::from(first) / f64::from(total)));
             let (keys, count) = (probe_keys(holder, arguments.held.into()), HELD_PER_STEP.min(total - first));
-            match holder.step(Step::Probe(Probe::Hold { keys, first: first.into(), count, generic }), progress).outcome
+            match holder.step(Step::Probe(Probe::Hold { keys, first: first.into(), count, generic }), progress)?.outcome
             {
                 Outcome::Ok => {}
-                failure => return Err(failure),
+                failure => bail!(Failed(failure)),
             }
         }
     }
     Ok(())
 }
 
-fn measure(lanes: &mut [Lane], arguments: &Arguments, progress: &mut dyn Progress) -> Result<(), Outcome> {
+fn measure(lanes: &mut [Lane], arguments: &Arguments, progress: &mut dyn Progress) -> Result<()> {
     let shape = match arguments.request {
         Request::Exact => PairShape::Exact,
         Request::Trailing => PairShape::TrailingWildcards,
@@ -191,8 +194,8 @@ fn measure(lanes: &mut [Lane], arguments: &Arguments, progress: &mut dyn Progres
         let tags: Vec<u64> = lane.sessions.iter().map(|session| session.send(Step::Probe(probe(session)))).collect();
         let (mut began_ns, mut ended_ns) = (u64::MAX, 0);
         for (session, tag) in lane.sessions.iter().zip(tags) {
-            let result = session.wait(tag, progress);
-            let Detail::Measured(measurement) = result.detail else { return Err(result.outcome) };
+            let result = session.wait(tag, progress)?;
+            let Detail::Measured(measurement) = result.detail else { bail!(Failed(result.outcome)) };
             for (time_ns, count) in measurement.times {
                 let _ = lane.times.record_n(time_ns, count);
             }

@@ -12,6 +12,7 @@ use super::Progress;
 use crate::landscape::{Instance, Service, System};
 use crate::link::{Channel, LinkError};
 use crate::lock::{Holder, InstanceId, SessionId};
+use crate::os::signals::{Interrupted, Interruptible};
 use crate::protocol::WorkKind;
 use crate::protocol::dialog::{Detail, Outcome, Step, StepResult};
 use crate::protocol::dispatch::{FromDispatcher, ToDispatcher, ToMessageServer};
@@ -62,11 +63,12 @@ impl Line {
         }
     }
 
-    fn wait(&mut self, tag: u64, progress: &mut dyn Progress) -> StepResult {
+    fn wait(&mut self, tag: u64, progress: &mut dyn Progress) -> Result<StepResult, Interrupted> {
         loop {
+            Interruptible::check()?;
             match self.poll(tag, QUIET_WAIT) {
-                Some(result) => return result,
-                None => progress.show(&format!("waiting for {}", self.instance), None),
+                Some(result) => return Ok(result),
+                None => progress.show("no answer yet; `enqlab processes` and `enqlab status` show why", None),
             }
         }
     }
@@ -85,7 +87,7 @@ impl Session {
         self.line.borrow_mut().send(|tag| ToDispatcher::Step { tag, session: self.id, step })
     }
 
-    pub fn wait(&self, tag: u64, progress: &mut dyn Progress) -> StepResult {
+    pub fn wait(&self, tag: u64, progress: &mut dyn Progress) -> Result<StepResult, Interrupted> {
         self.line.borrow_mut().wait(tag, progress)
     }
 
@@ -99,7 +101,7 @@ impl Session {
         self.poll(0, Duration::ZERO).is_none()
     }
 
-    pub fn step(&self, step: Step, progress: &mut dyn Progress) -> StepResult {
+    pub fn step(&self, step: Step, progress: &mut dyn Progress) -> Result<StepResult, Interrupted> {
         self.wait(self.send(step), progress)
     }
 }
@@ -124,7 +126,7 @@ impl FrontEnd {
             let is_new = known.is_none();
             let line = known.take().map_or_else(|| connect(system, instance), Ok)?;
             let tag = line.borrow_mut().send(|tag| ToDispatcher::Logon { tag, holder: holder.clone(), kind });
-            let result = line.borrow_mut().wait(tag, progress);
+            let result = line.borrow_mut().wait(tag, progress)?;
             // An old line may lead to a dispatcher that has been restarted since.
             if !is_new && line.borrow().channel.is_err() {
                 continue;

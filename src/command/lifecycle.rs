@@ -67,7 +67,7 @@ pub fn control(lab: &Lab, instance: &str, host: Option<&str>, order: &Order) -> 
             "has stopped, and the lock table is gone with it"
         }
         (false, true) => "has stopped",
-        (false, false) => "was not running",
+        (false, false) => "was not running. If it died, its locks stay until it starts again",
     };
     Ok(Report::done(format!("{} {state}.", instance.name))
         .with_fields(json!({ "instance": instance.name, "changed": changed })))

@@ -11,7 +11,7 @@ use super::views::{counted, read_journal};
 use super::{Body, Column, Report, unexpected};
 use crate::lab::{Operator, Running};
 use crate::landscape::Landscape;
-use crate::lock::{Entry, Mode, Slot};
+use crate::lock::{Entry, Key, Mode, Slot, Symbols};
 use crate::os::clock;
 use crate::protocol::enqueue::Cause;
 use crate::protocol::event::{Event, HistoryItem, HistoryOperation, Share};
@@ -35,15 +35,31 @@ pub enum View {
 pub struct HistoryArguments {
     /// Begin a new history, or stop recording
     switch: Option<Switch>,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+#[derive(Clone, Debug, PartialEq, Args)]
+pub struct Filter {
     /// Only this lock name
     #[arg(long)]
     name: Option<String>,
-    /// Only this argument
-    #[arg(long)]
-    argument: Option<String>,
+    /// Only arguments that overlap this one, `@` matching any character
+    #[arg(long, value_parser = |text: &str| Key::new("-", text))]
+    argument: Option<Key>,
     /// Only this user's locks
     #[arg(long)]
     user: Option<String>,
+}
+
+impl Filter {
+    fn passes(&self, name: &str, argument: &str, user: &str) -> bool {
+        let same = |wanted: &Option<String>, found| wanted.as_ref().is_none_or(|wanted| wanted.to_uppercase() == found);
+        let overlaps = |wanted: &Key| {
+            Key::new("-", argument).is_ok_and(|found| found.symbols().overlap(wanted.symbols(), 0..Symbols::MAX))
+        };
+        same(&self.name, name) && same(&self.user, user) && self.argument.as_ref().is_none_or(overlaps)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -197,23 +213,26 @@ fn waits(operator: &mut Operator, landscape: &Landscape) -> Result<Report> {
     ];
     let Response::Waits(waits) = operator.ask(&Order::Waits)? else { return Err(unexpected()) };
     let mut rows = Vec::new();
-    for Wait { waiter, blockers, deadlocked } in &waits {
+    for Wait { waiter, blockers } in &waits {
+        let in_cycle = blockers.iter().map(|blocker| blocker.in_cycle).chain([false]);
         let nobody = blockers.is_empty().then_some(None);
-        rows.extend(blockers.iter().map(Some).chain(nobody).map(|held| Row {
-            user: waiter.holder.user().into(),
-            instance: landscape.name_of(waiter.owners.session.instance()).into(),
-            mode: waiter.request.mode.to_string(),
-            name: waiter.request.key.name(),
-            argument: waiter.request.key.argument(),
-            waiting_ms: clock::wall_us().saturating_sub(waiter.since_us) / 1000,
-            holder: held.map(|held| held.holder.user().into()),
-            holder_instance: held.map(|held| landscape.name_of(held.holding.session.instance()).into()),
-            held_mode: held.map(|held| held.holding.mode),
-            held_argument: held.map(|held| held.key.argument()),
-            deadlock: *deadlocked,
-        }));
+        rows.extend(blockers.iter().map(|blocker| &blocker.entry).map(Some).chain(nobody).zip(in_cycle).map(
+            |(held, deadlock)| Row {
+                user: waiter.holder.user().into(),
+                instance: landscape.name_of(waiter.owners.session.instance()).into(),
+                mode: waiter.request.mode.to_string(),
+                name: waiter.request.key.name(),
+                argument: waiter.request.key.argument(),
+                waiting_ms: clock::wall_us().saturating_sub(waiter.since_us) / 1000,
+                holder: held.map(|held| held.holder.user().into()),
+                holder_instance: held.map(|held| landscape.name_of(held.holding.session.instance()).into()),
+                held_mode: held.map(|held| held.holding.mode),
+                held_argument: held.map(|held| held.key.argument()),
+                deadlock,
+            },
+        ));
     }
-    let fields = json!({ "deadlock": waits.iter().any(|wait| wait.deadlocked) });
+    let fields = json!({ "deadlock": rows.iter().any(|row| row.deadlock) });
     Ok(Report::default().with_fields(fields).with_rows(rows, COLUMNS, "Nobody waits for a lock."))
 }
 
@@ -255,17 +274,13 @@ fn history(operator: &mut Operator, arguments: &HistoryArguments) -> Result<Repo
     if switch.is_some() {
         return Ok(report);
     }
-    let (name, user) = (
-        arguments.name.as_ref().map(|name| name.to_uppercase()),
-        arguments.user.as_ref().map(|user| user.to_uppercase()),
-    );
-    let wanted = |item: &HistoryItem| {
-        [(&name, &item.name), (&user, &item.user), (&arguments.argument, &item.argument)]
-            .into_iter()
-            .all(|(filter, value)| filter.as_ref().is_none_or(|filter| filter.trim_end_matches(' ') == value))
-    };
+    let mut life = 0;
     let items = read_journal(operator, JournalKind::LockHistory)?.into_iter().filter_map(|record| match record.event {
-        Event::LockRequest(item) if wanted(&item) => Some((record.time_us, item)),
+        Event::LockRequest(item) => {
+            life = item.change.0;
+            arguments.filter.passes(&item.name, &item.argument, &item.user).then_some((record.time_us, item))
+        }
+        Event::TableLost => Some((record.time_us, table_lost(life))),
         _ => None,
     });
     let mut items: Vec<_> = items.collect();
@@ -287,5 +302,22 @@ fn history(operator: &mut Operator, arguments: &HistoryArguments) -> Result<Repo
             cause,
             by,
         };
-    Ok(report.with_rows(items.into_iter().map(row).collect(), COLUMNS, "No request is recorded."))
+    Ok(report.with_rows(items.into_iter().map(row).collect(), COLUMNS, "No recorded request matches."))
+}
+
+/// The end of every lock in this life of the table.
+fn table_lost(life: u64) -> HistoryItem {
+    HistoryItem {
+        change: (life, u64::MAX),
+        operation: HistoryOperation::Release,
+        mode: '*',
+        name: "*".into(),
+        argument: "*".into(),
+        scope: 3,
+        user: "*".into(),
+        owner: "*".into(),
+        result: "ok".into(),
+        cause: Cause::TableLost,
+        by: None,
+    }
 }

@@ -21,6 +21,7 @@ pub use self::locks::TableStatistics;
 pub use self::report::{Body, Column, Format, Report, ResultCode, Rows};
 pub use self::sessions::{LockAnswer, LockTarget, Logon, Verb};
 pub use self::trace::{Hop, Trace};
+use crate::application::objects::Catalog;
 use crate::lab::Lab;
 use crate::landscape::Override;
 use crate::protocol::operator::Order;
@@ -117,9 +118,25 @@ impl Desk {
     }
 
     pub fn run(&mut self, command: &Command) -> Report {
-        let report = self.try_run(command).unwrap_or_else(Report::from);
+        let mut report = self.try_run(command).unwrap_or_else(Report::from);
+        report.warnings.extend(self.dead_holder(&report));
         self.progress.clear();
         report
+    }
+
+    /// A refusal by the lock of an instance that has died would read as if somebody were at work.
+    fn dead_holder(&self, report: &Report) -> Option<String> {
+        let Body::Lock(answer) = &report.body else { return None };
+        let (name, running) = (&answer.refusal.as_ref()?.held.as_ref()?.holder_instance, self.lab.running().ok()?);
+        let is_dead = !running.has_dispatcher(running.system.landscape.find(name).ok()?);
+        is_dead.then(|| format!("{name} is not running; `enqlab start {name}` clears the locks that it left"))
+    }
+
+    /// The names of the lock objects that a session could use now.
+    pub fn lock_objects(&self) -> Vec<String> {
+        let profiles = self.lab.running().ok().and_then(|running| running.system.profile_folder());
+        let folders = profiles.iter().chain(&self.script_folder).map(PathBuf::as_path);
+        Catalog::load(folders).map(|catalog| catalog.names()).unwrap_or_default()
     }
 
     fn try_run(&mut self, command: &Command) -> Result<Report> {

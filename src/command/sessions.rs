@@ -145,28 +145,25 @@ impl Sessions {
     pub fn say(&mut self, name: &str, verb: &Verb, awaited: bool, progress: &mut dyn Progress) -> Result<Report> {
         let named = self.find(name)?;
         // A session takes one step at a time. The earlier answer is kept for its `join`.
-        if let Some(mut running) = named.unjoined.pop_back() {
-            named.finish(&mut running, progress);
-            named.unjoined.push_back(running);
-        }
+        named.finish(name, progress)?;
         if named.ended {
             bail!(BadInput(format!("the session {name} has ended; `logon {name}` begins a new one")));
         }
         let sent = named.send(verb)?;
-        if awaited {
-            return Ok(named.report(sent, progress));
-        }
         named.unjoined.push_back(sent);
+        if awaited {
+            named.finish(name, progress)?;
+            return named.report(name, VecDeque::pop_back);
+        }
         Ok(Report::done(format!("sent; `join {name}` gives the answer")).with_fields(json!({ "pending": true })))
     }
 
     pub fn join(&mut self, name: &str, progress: &mut dyn Progress) -> Result<Report> {
         let named = self.find(name)?;
-        let sent = named
-            .unjoined
-            .pop_front()
-            .ok_or_else(|| BadInput(format!("the session {name} has no line with `&` to join")))?;
-        Ok(named.report(sent, progress))
+        if named.unjoined.len() == 1 {
+            named.finish(name, progress)?;
+        }
+        named.report(name, VecDeque::pop_front)
     }
 
     pub fn log_off_all(&mut self) {
@@ -231,28 +228,37 @@ impl Named {
         Ok(Sent { tag: self.session.send(step), result: None, locks: shown, warnings })
     }
 
-    fn finish(&mut self, sent: &mut Sent, progress: &mut dyn Progress) -> StepResult {
-        let result = sent.result.get_or_insert_with(|| self.session.wait(sent.tag, progress));
-        self.ended |= result.session_ended;
-        result.clone()
+    /// Waits for the step that is running, if any. One that is interrupted stays as if it had an `&`.
+    fn finish(&mut self, name: &str, progress: &mut dyn Progress) -> Result<()> {
+        if let Some(Sent { tag, result: result @ None, .. }) = self.unjoined.back_mut() {
+            let answer = self.session.wait(*tag, progress);
+            let answer =
+                answer.map_err(|_| anyhow!("interrupted; the step goes on, and `join {name}` gives its answer"))?;
+            self.ended |= answer.session_ended;
+            *result = Some(answer);
+        }
+        Ok(())
     }
 
-    fn report(&mut self, mut sent: Sent, progress: &mut dyn Progress) -> Report {
-        let StepResult { outcome, lock_time_ns, trail, detail, .. } = self.finish(&mut sent, progress);
+    fn report(&mut self, name: &str, take: fn(&mut VecDeque<Sent>) -> Option<Sent>) -> Result<Report> {
+        let Some(Sent { result: Some(result), locks, warnings, .. }) = take(&mut self.unjoined) else {
+            bail!(BadInput(format!("the session {name} has no line with `&` to join")));
+        };
+        let StepResult { outcome, lock_time_ns, trail, detail, .. } = result;
         let refusal = if let Outcome::ForeignLock(refusal) = &outcome {
             Some(explain(refusal, self.session.id, &self.landscape))
         } else {
             None
         };
-        let mut report = Report { warnings: sent.warnings, ..report_of(outcome) };
+        let mut report = Report { warnings, ..report_of(outcome) };
         if let Some((route, time_ns)) = lock_time_ns {
             let hops = hops(&trail, &self.landscape);
-            report.body = Body::Lock(Box::new(LockAnswer { route, time_ns, refusal, locks: sent.locks, hops }));
+            report.body = Body::Lock(Box::new(LockAnswer { route, time_ns, refusal, locks, hops }));
         } else if let Detail::Collected(count) = detail {
             report.message = Some(format!("collected; the container holds {}", counted(count as usize, "request")));
             report = report.with_fields(json!({ "collected": count }));
         }
-        report
+        Ok(report)
     }
 }
 

@@ -73,11 +73,11 @@ pub fn run(running: &Running, arguments: &Arguments, progress: &mut dyn Progress
     )?;
     let probe =
         Probe::Pairs { keys: probe_keys(&session, 0), shape: PairShape::Exact, max_pairs: 1, max_ms: 0, trace: true };
-    let result = session.step(Step::Probe(probe), progress);
+    let result = session.step(Step::Probe(probe), progress)?;
     if result.outcome != Outcome::Ok {
         return Ok(report_of(result.outcome));
     }
-    session.step(Step::Logoff, progress);
+    session.step(Step::Logoff, progress)?;
     let hops = hops(&result.trail, landscape);
     let time_ns = hops.last().map_or(0, |last| last.at_ns);
     let trace = Trace { instance: instance.name.clone(), route: landscape.route(instance), time_ns, hops };

@@ -135,6 +135,7 @@ pub fn instances(running: &Running) -> Result<Report> {
     let (answers, report) = gather(running, ask_processes);
     let row = |instance: &Instance| {
         let state = match answers.iter().find(|(answered, _)| answered.id == instance.id) {
+            Some((_, (processes, _))) if processes.iter().any(|p| p.role == Role::Dispatcher && p.paused) => "paused",
             Some((_, (processes, _))) if has(processes, Role::Dispatcher) => "running",
             Some(_) => "stopped",
             None => "unknown",

@@ -42,15 +42,19 @@ pub fn requests(
     events: &mut Vec<Event>,
 ) {
     let user = requester.holder.user();
-    let (result, by) = match verdict {
+    let result_of = |operation, request: &LockRequest| match verdict {
         Some(Verdict::Done) => ("ok", None),
-        Some(Verdict::Refused(refusal)) => ("foreign_lock", refusal.held.as_ref().map(|held| held.holder.user())),
+        Some(Verdict::Refused(refusal)) if operation == HistoryOperation::Enqueue && refusal.requested == *request => {
+            ("foreign_lock", refusal.held.as_ref().map(|held| held.holder.user()))
+        }
+        Some(Verdict::Refused(_)) => ("another_refused", None),
         Some(Verdict::Overflow { .. }) => ("overflow", None),
         None => ("transaction_reset", None),
     };
     let enqueues = enqueues.iter().map(|request| (HistoryOperation::Enqueue, request));
     let dequeues = dequeues.iter().map(|request| (HistoryOperation::Dequeue, request));
     events.extend(enqueues.chain(dequeues).map(|(operation, request)| {
+        let (result, by) = result_of(operation, request);
         Event::LockRequest(HistoryItem {
             change: (table.life(), table.change()),
             operation,

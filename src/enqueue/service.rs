@@ -48,10 +48,14 @@ impl Store {
     pub fn create(system: &System, log: &mut Journal) -> Result<Self> {
         let shape = Self::shape(system);
         let mut table = LockTable::create(&Self::name(system, SegmentKind::Locks), shape)?;
-        let history = system.landscape.enqueue_instance().settings.lock_history;
-        table.with(Duration::ZERO, |table| table.switch_history(history))?;
+        let records = system.landscape.enqueue_instance().settings.lock_history;
+        table.with(Duration::ZERO, |table| table.switch_history(records))?;
         // Created last: whoever can open it finds the table ready.
         let waiters = Slots::create(&Self::name(system, SegmentKind::Waits), waits::SLOT_BYTES)?;
+        let mut history = Journal::new(system.journal(system.landscape.enqueue_instance(), JournalKind::LockHistory));
+        if !history.is_empty() {
+            history.write(Event::TableLost);
+        }
         log.write(Event::TableCreated { capacity: shape.capacity });
         Ok(Self { table, waiters })
     }

@@ -9,7 +9,7 @@ use crate::os::clock;
 use crate::os::slots::Slots;
 use crate::protocol::enqueue::{Attempt, Requester};
 use crate::protocol::event::{Event, WaitsFor};
-use crate::protocol::operator::{Wait, Waiter};
+use crate::protocol::operator::{Blocker, Wait, Waiter};
 
 pub const SLOT_BYTES: usize = 4096;
 /// Besides those who wait themselves, which all are listed.
@@ -51,7 +51,7 @@ pub fn note(
     table.mark_waiting(attempt.ticket);
     // Only a new wait can close a cycle: whoever was just granted a lock is not waiting.
     let waits = graph(table, waiters);
-    if let Some(cycle) = cycle_through(&waits, requester.owners.session) {
+    if let Some(cycle) = chain(&waits, requester.owners.session, requester.owners.session) {
         let holders = cycle.iter().cycle().skip(1);
         let edge = |(wait, holder): (&&Wait, &&Wait)| WaitsFor {
             user: wait.waiter.holder.user().into(),
@@ -64,9 +64,13 @@ pub fn note(
 
 pub fn list(table: &Table, waiters: &Slots) -> Vec<Wait> {
     let waits = graph(table, waiters);
-    let marked =
-        |wait: &Wait| Wait { deadlocked: cycle_through(&waits, wait.waiter.owners.session).is_some(), ..wait.clone() };
-    let mut list: Vec<Wait> = waits.values().map(marked).collect();
+    let mut list: Vec<Wait> = waits.values().cloned().collect();
+    for Wait { waiter, blockers } in &mut list {
+        for Blocker { entry, in_cycle } in blockers {
+            *in_cycle =
+                needs_its_session(entry) && chain(&waits, entry.holding.session, waiter.owners.session).is_some();
+        }
+    }
     list.sort_by_key(|wait| wait.waiter.since_us);
     list
 }
@@ -83,30 +87,36 @@ fn graph(table: &Table, slots: &Slots) -> HashMap<SessionId, Wait> {
         let blockers = table.blockers(waiter.owners, &waiter.request, |session| {
             waiters.contains_key(&session) || others.next().is_some()
         });
-        Wait { waiter: waiter.clone(), blockers, deadlocked: false }
+        Wait {
+            waiter: waiter.clone(),
+            blockers: blockers.into_iter().map(|entry| Blocker { entry, in_cycle: false }).collect(),
+        }
     };
     waiters.iter().map(|(session, waiter)| (*session, wait(waiter))).collect()
 }
 
-/// The shortest chain of waits that leads from a session back to it.
-fn cycle_through(waits: &HashMap<SessionId, Wait>, start: SessionId) -> Option<Vec<&Wait>> {
-    // An update request releases its locks whatever its session does.
-    let needs_its_session = |entry: &&Entry| entry.holding.orphaned() != entry.holding;
+/// An update request releases its locks whatever its session does.
+fn needs_its_session(entry: &Entry) -> bool {
+    entry.holding.orphaned() != entry.holding
+}
+
+/// The shortest chain of waits that leads from one session to another, or back to itself.
+fn chain(waits: &HashMap<SessionId, Wait>, start: SessionId, goal: SessionId) -> Option<Vec<&Wait>> {
     let mut reached_from = HashMap::new();
     let mut frontier = VecDeque::from([start]);
     while let Some(session) = frontier.pop_front() {
-        let blockers = waits.get(&session).into_iter().flat_map(|wait| &wait.blockers);
-        for next in blockers.filter(needs_its_session).map(|entry| entry.holding.session) {
-            if next == start {
+        let blockers = waits.get(&session).into_iter().flat_map(|wait| &wait.blockers).map(|blocker| &blocker.entry);
+        for next in blockers.filter(|entry| needs_its_session(entry)).map(|entry| entry.holding.session) {
+            if next == goal {
                 let back = std::iter::successors(Some(session), |session| reached_from.get(session).copied());
                 let mut cycle: Vec<&Wait> = back.filter_map(|session| waits.get(&session)).collect();
                 cycle.reverse();
                 return Some(cycle);
             }
-            reached_from.entry(next).or_insert_with(|| {
+            if next != start && !reached_from.contains_key(&next) {
+                reached_from.insert(next, session);
                 frontier.push_back(next);
-                session
-            });
+            }
         }
     }
     None

@@ -70,7 +70,8 @@ impl Journal {
     }
 
     fn open_newest(&self) -> io::Result<File> {
-        std::fs::create_dir_all(&self.folder)?;
+        // Not its parents: a lab that was deleted must not come back.
+        let _ = std::fs::create_dir(&self.folder);
         let numbers = self.numbers();
         let mut number = numbers.last().copied().unwrap_or(1);
         if self.path(number).metadata().is_ok_and(|file| file.len() >= FILE_BYTES) {
@@ -118,6 +119,10 @@ impl Journal {
             }
         }
         Ok((Vec::new(), cursor))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.numbers().is_empty()
     }
 
     pub fn clear(&mut self) {

@@ -83,6 +83,12 @@ impl Running<'_> {
         })
     }
 
+    /// What this machine knows, without asking anyone.
+    pub fn has_dispatcher(&self, instance: &Instance) -> bool {
+        let seat = System::seat(instance.id, Role::Dispatcher, 0);
+        self.presence.occupants(seat..seat + 1).is_ok_and(|occupants| !occupants.is_empty())
+    }
+
     pub(super) fn spawn_start_service(&self, instance: &Instance, claim: Stdio) -> Result<Starting> {
         let tether = self.lab.throw_away.then(std::process::id);
         Launch { tether, ..Launch::new(Role::StartService, &self.system, instance) }.spawn(claim)

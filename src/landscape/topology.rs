@@ -322,6 +322,12 @@ fn check_sizes(drafts: &[Draft], enqueue: usize, landscape: &Landscape, findings
         );
         findings.push(values.about(ENQUEUE, Finding::warning(message)));
     }
+    let mut misplaced = drafts.iter().filter(|draft| draft.instance.settings.table_kb != holder.settings.table_kb);
+    findings.extend(misplaced.find(|draft| draft.values.is_in_own_profile(TABLE_SIZE)).map(|draft| {
+        draft
+            .values
+            .about(TABLE_SIZE, Finding::warning(format!("it has no effect here: {} holds the lock table", holder.name)))
+    }));
     let mut idle =
         drafts.iter().filter(|draft| draft.instance.id != holder.id && draft.instance.count(WorkKind::Enqueue) > 0);
     findings.extend(idle.next().map(|Draft { instance, values }| {

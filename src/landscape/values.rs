@@ -231,6 +231,10 @@ impl<'a> Values<'a> {
         self.lookup(parameter.name).is_some_and(|(layer, _)| layer != Self::BUILT_IN)
     }
 
+    pub fn is_in_own_profile(&self, parameter: &Parameter) -> bool {
+        self.lookup(parameter.name).is_some_and(|(layer, _)| layer == 1)
+    }
+
     pub fn text(&self, parameter: &Parameter) -> Option<&str> {
         match self.parsed.get(parameter.name)? {
             Value::Text(text) => Some(text),

@@ -16,7 +16,7 @@ pub fn megabytes_for(entries: u64) -> u64 {
 
 /// The smallest table whose segment also has room for its record of each instance and work process.
 pub fn minimum_kb(instances: usize, work_processes: usize) -> u64 {
-    8 + ((instances + work_processes) as u64 * 2).div_ceil(3)
+    8 + ((instances + work_processes) as u64 * 5).div_ceil(4)
 }
 
 #[test]

@@ -1,10 +1,12 @@
 //! Signals as events for a loop, in place of handlers.
+#![allow(unsafe_code)]
 
 use std::io;
 use std::os::fd::{AsRawFd, RawFd};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use nix::sys::signal::Signal;
-use nix::sys::signal::{SigSet, SigmaskHow};
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, SigmaskHow, sigaction};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
 fn requests_to_end() -> SigSet {
@@ -46,5 +48,40 @@ impl Drop for Deferred {
         if let Some(before) = self.0 {
             let _ = before.thread_set_mask();
         }
+    }
+}
+
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+/// While it lives, Ctrl-C ends a wait instead of the process.
+pub struct Interruptible(Option<SigAction>);
+
+#[derive(Debug, thiserror::Error)]
+#[error("interrupted")]
+pub struct Interrupted;
+
+impl Interruptible {
+    pub fn new() -> Self {
+        extern "C" fn note(_: libc::c_int) {
+            INTERRUPTED.store(true, Relaxed);
+        }
+        let action = SigAction::new(SigHandler::Handler(note), SaFlags::SA_RESTART, SigSet::empty());
+        // SAFETY: the handler only stores into an atomic.
+        Self(unsafe { sigaction(Signal::SIGINT, &action) }.ok())
+    }
+
+    /// Whatever may take long asks this now and then.
+    pub fn check() -> Result<(), Interrupted> {
+        if INTERRUPTED.load(Relaxed) { Err(Interrupted) } else { Ok(()) }
+    }
+}
+
+impl Drop for Interruptible {
+    fn drop(&mut self) {
+        if let Some(before) = &self.0 {
+            // SAFETY: this puts back the action that was in place before.
+            let _ = unsafe { sigaction(Signal::SIGINT, before) };
+        }
+        INTERRUPTED.store(false, Relaxed);
     }
 }

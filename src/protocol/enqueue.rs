@@ -66,6 +66,7 @@ pub enum Cause {
     InstanceRestarted,
     InstanceStopped,
     Promotion,
+    TableLost,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -104,7 +104,7 @@ impl fmt::Display for Event {
                  {entries} entries kept."
             ),
             Self::InstanceCleared { of_instance, entries } => {
-                write!(out, "Enqueue: Released {entries} lock entries that {of_instance} left behind.")
+                write!(out, "Enqueue: Released the locks that {of_instance} left behind. Entries: {entries}.")
             }
             Self::Overflow { capacity, user, largest } => {
                 let largest: Vec<String> = largest.iter().map(Share::to_string).collect();

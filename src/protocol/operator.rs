@@ -105,8 +105,14 @@ pub struct Waiter {
 pub struct Wait {
     pub waiter: Waiter,
     /// An entry for each session that stands in the way.
-    pub blockers: Vec<Entry>,
-    pub deadlocked: bool,
+    pub blockers: Vec<Blocker>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Blocker {
+    pub entry: Entry,
+    /// Its session waits, through any number of others, for the waiter.
+    pub in_cycle: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -113,6 +113,11 @@ fn parse(text: &str) -> Result<(Option<Statement>, Option<Expectation>), Fault> 
         }
         statement => statement?,
     };
+    let is_only_sent = matches!(statement, Statement::Command(Command::Session { awaited: false, .. }));
+    let expects_answer = |expected: &Expectation| !matches!(expected.result, ResultCode::Ok | ResultCode::Error);
+    if is_only_sent && expectation.as_ref().is_some_and(expects_answer) {
+        return Err(rest.last().unwrap_or(first).fault("this line only sends; put the expectation on its `join`"));
+    }
     Ok((Some(statement), expectation))
 }
 
@@ -210,7 +215,9 @@ fn command(first: &Word, rest: &[Word]) -> Result<Statement, Fault> {
 fn unknown_command(first: &Word, rest: &[Word], tree: &clap::Command) -> Fault {
     let word = first.text.as_str();
     let is_verb = |word: &str| VERBS.iter().any(|usage| usage.name == word);
-    let hint = if is_verb(word) {
+    let hint = if ["run", "shell", "demo", "help", "exit"].contains(&word) {
+        "it works only on the command line or in the shell".into()
+    } else if is_verb(word) {
         format!("a session does that: write `SESSION: {word} …`")
     } else if rest.first().is_some_and(|next| is_verb(&next.text) || next.text == ":") {
         format!("a colon must follow the session's name: write `{word}: …`")
@@ -218,8 +225,6 @@ fn unknown_command(first: &Word, rest: &[Word], tree: &clap::Command) -> Fault {
         format!("a blank must follow the colon: write `{session}: {verb}`")
     } else if word == "enqlab" {
         "leave `enqlab` out here".into()
-    } else if ["run", "shell", "demo"].contains(&word) {
-        "it works only on the command line".into()
     } else {
         let keywords = KEYWORDS.iter().filter_map(|(synopsis, _)| synopsis.split(' ').next());
         source::did_you_mean(word, keywords.chain(tree.get_subcommands().map(clap::Command::get_name)))

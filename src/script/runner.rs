@@ -4,10 +4,20 @@ use std::time::{Duration, Instant};
 
 use super::parser::{Line, Statement};
 use crate::command::{Desk, Report, ResultCode};
+use crate::os::signals::{Interrupted, Interruptible};
 use crate::source::{Finding, Findings};
 
 const EVENTUALLY_PATIENCE: Duration = Duration::from_secs(10);
-const EVENTUALLY_PAUSE: Duration = Duration::from_millis(25);
+const GLANCE: Duration = Duration::from_millis(25);
+
+fn sleep(time: Duration) -> Result<(), Interrupted> {
+    let began = Instant::now();
+    while let Some(left) = time.checked_sub(began.elapsed()) {
+        Interruptible::check()?;
+        std::thread::sleep(left.min(GLANCE));
+    }
+    Ok(())
+}
 
 pub struct Answered {
     pub line: usize,
@@ -45,16 +55,15 @@ impl Runner {
                 let began = Instant::now();
                 loop {
                     let report = self.desk.run(command);
-                    if mismatch(&report).is_none() || began.elapsed() >= EVENTUALLY_PATIENCE {
+                    if mismatch(&report).is_none() || began.elapsed() >= EVENTUALLY_PATIENCE || sleep(GLANCE).is_err() {
                         break report;
                     }
-                    std::thread::sleep(EVENTUALLY_PAUSE);
                 }
             }
-            Statement::Sleep(time) => {
-                std::thread::sleep(*time);
-                Report::done(format!("slept for {time:?}, as asked"))
-            }
+            Statement::Sleep(time) => match sleep(*time) {
+                Ok(()) => Report::done(format!("slept for {time:?}, as asked")),
+                Err(interrupted) => Report::failed(interrupted.to_string()),
+            },
             Statement::Help(text) => Report::done(text),
             Statement::Refused(cause) => Report::failed(cause),
         };

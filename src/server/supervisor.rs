@@ -57,6 +57,12 @@ impl Supervisor {
         Journal::new(self.identity.system.journal(&self.identity.instance, JournalKind::SystemLog)).write(event);
     }
 
+    fn log_table_lost(&self) {
+        if self.identity.system.landscape.enqueue_instance().id == self.identity.instance.id {
+            self.log(Event::TableLost);
+        }
+    }
+
     /// The instance's processes other than this one, as the kernel knows them.
     pub fn processes(&self) -> Vec<Process> {
         let occupants = self.identity.presence.occupants(System::seats(self.identity.instance.id)).unwrap_or_default();
@@ -126,10 +132,7 @@ impl Supervisor {
         }
         self.log(Event::ProcessDied { role, died_pid: pid, how, replaced: role == Role::MessageServer });
         if role == Role::Dispatcher {
-            let Identity { system, instance, .. } = &self.identity;
-            if system.landscape.enqueue_instance().id == instance.id {
-                self.log(Event::TableLost);
-            }
+            self.log_table_lost();
             let _ = self.end(&mut state, role);
             return;
         }
@@ -145,7 +148,11 @@ impl Supervisor {
 
     /// Says whether anything ran.
     pub fn stop(&self) -> Result<bool> {
-        self.stop_with(&mut self.state(), Signal::SIGTERM)
+        let mut state = self.state();
+        if self.runs(Role::Dispatcher) {
+            self.log_table_lost();
+        }
+        self.stop_with(&mut state, Signal::SIGTERM)
     }
 
     /// Stops the instance for good. The whole system is going, so its locks need no clearing.

@@ -149,7 +149,7 @@ impl Table<'_> {
     }
 
     fn clear_indexes(&mut self) {
-        for bucket in self.node_buckets.iter_mut().chain(self.owner_buckets.iter_mut()) {
+        for bucket in self.owner_buckets.iter_mut() {
             if bucket.get() != NONE {
                 bucket.set(NONE);
             }

@@ -1,12 +1,11 @@
 //! The index of keys: a compressed trie, searched along both the literal and the `@` edge.
 //!
 //! Keys are padded with blanks without end, so none is a prefix of another and all end in leaves.
-//! A child is found by hashing its parent and symbol, so the width of a node costs nothing.
 
 use std::ops::ControlFlow;
 
 use super::Table;
-use super::layout::{Id, NONE, bucket_of};
+use super::layout::{Id, NONE, Node};
 use crate::lock::Symbols;
 
 pub(super) const ROOT: Id = 1;
@@ -14,7 +13,7 @@ pub(super) const LEAF_DEPTH: u32 = Symbols::MAX as u32;
 
 impl Table<'_> {
     pub(super) fn plant_root(&mut self) {
-        let root = self.new_node(0);
+        let root = self.new_branch(0);
         debug_assert_eq!(root, ROOT);
     }
 
@@ -24,30 +23,29 @@ impl Table<'_> {
         self.search(ROOT, 0, key, &mut visit).break_value()
     }
 
-    /// The positions before `from` are known to match.
+    /// The positions before `checked` are known to match. Those that the trie skips are checked as late
+    /// as can be, since that means reading an entry: in the leaf, or before the search fans out.
     fn search<B>(
         &self,
         mut id: Id,
-        mut from: usize,
+        checked: usize,
         key: Symbols,
         visit: &mut impl FnMut(Id) -> ControlFlow<B>,
     ) -> ControlFlow<B> {
         while id != NONE {
             let node = &self.nodes[id];
             let depth = node.depth.get() as usize;
-            if from < depth && !key.overlap(self.path(id), from..depth) {
-                break;
-            }
-            if depth == Symbols::MAX {
-                return self.entries_of(id).try_for_each(visit);
-            }
-            from = depth + 1;
             let symbol = key.at(depth);
-            if symbol == Symbols::WILDCARD {
-                return self.children(id).try_for_each(|child| self.search(child, from, key, visit));
+            if depth == Symbols::MAX || symbol == Symbols::WILDCARD {
+                return match depth {
+                    _ if checked < depth && !key.overlap(self.path(id), checked..depth) => ControlFlow::Continue(()),
+                    Symbols::MAX => self.entries_of(id).try_for_each(visit),
+                    _ => self.children(id).try_for_each(|child| self.search(child, depth + 1, key, visit)),
+                };
             }
-            if node.wildcard_child.get() != NONE {
-                self.search(node.wildcard_child.get(), from, key, visit)?;
+            let wildcard = node.buckets[Node::WILDCARD_BUCKET].get();
+            if wildcard != NONE {
+                self.search(wildcard, checked, key, visit)?;
             }
             id = self.child(id, symbol);
         }
@@ -66,34 +64,31 @@ impl Table<'_> {
 
     #[inline]
     pub(super) fn entries_of(&self, leaf: Id) -> impl Iterator<Item = Id> {
-        let first = if leaf == NONE { NONE } else { self.nodes[leaf].first.get() };
+        let first = if leaf == NONE { NONE } else { self.nodes[leaf].sample.get() };
         walk(first, |id| self.records[id].same_key.next.get())
     }
 
-    pub(super) fn children(&self, parent: Id) -> impl Iterator<Item = Id> {
-        walk(self.nodes[parent].first.get(), |id| self.nodes[id].siblings.next.get())
+    fn children(&self, parent: Id) -> impl Iterator<Item = Id> {
+        self.nodes[parent].buckets.iter().flat_map(|first| walk(first.get(), |id| self.nodes[id].next_in_bucket.get()))
+    }
+
+    /// The node itself if it is a leaf, else its sample.
+    #[inline]
+    pub(super) fn leaf_below(&self, id: Id) -> Id {
+        if self.nodes[id].depth.get() == LEAF_DEPTH { id } else { self.nodes[id].sample.get() }
     }
 
     /// A key that agrees with all keys below this node, up to the node's depth.
     #[inline]
     pub(super) fn path(&self, id: Id) -> Symbols<'_> {
-        self.records[self.nodes[self.nodes[id].sample.get()].first.get()].symbols()
-    }
-
-    #[inline]
-    pub(super) fn node_bucket(&self, parent: Id, symbol: u32) -> usize {
-        bucket_of(u64::from(symbol) << 32 | u64::from(parent), self.node_buckets.len())
+        self.records[self.nodes[self.leaf_below(id)].sample.get()].symbols()
     }
 
     #[inline]
     fn child(&self, parent: Id, symbol: u32) -> Id {
-        let mut id = self.node_buckets[self.node_bucket(parent, symbol)].get();
-        while id != NONE {
-            let node = &self.nodes[id];
-            if node.parent.get() == parent && node.symbol.get() == symbol {
-                break;
-            }
-            id = node.next_in_bucket.get();
+        let mut id = self.nodes[parent].buckets[Node::bucket(symbol)].get();
+        while id != NONE && self.nodes[id].symbol.get() != symbol {
+            id = self.nodes[id].next_in_bucket.get();
         }
         id
     }
@@ -102,8 +97,7 @@ impl Table<'_> {
     #[inline]
     pub(super) fn index_key(&mut self, entry: Id, key: Symbols) {
         let leaf = self.leaf_for(key);
-        let first = self.records.push_front(self.nodes[leaf].first.get(), entry, |record| &mut record.same_key);
-        self.nodes[leaf].first.set(first);
+        self.nodes[leaf].sample.update(|first| self.records.push_front(first, entry, |record| &mut record.same_key));
         self.records[entry].leaf.set(leaf);
     }
 
@@ -122,7 +116,7 @@ impl Table<'_> {
             if !skipped.is_empty()
                 && let Some(position) = key.difference(self.path(child), skipped)
             {
-                let (branch, sample) = (self.new_node(position as u32), self.sample(child));
+                let (branch, sample) = (self.new_branch(position as u32), self.leaf_below(child));
                 self.nodes[branch].sample.set(sample);
                 self.detach(child);
                 self.attach(branch, parent, key.at(depth));
@@ -136,9 +130,8 @@ impl Table<'_> {
     #[inline]
     pub(super) fn unindex_key(&mut self, entry: Id) {
         let leaf = self.records[entry].leaf.get();
-        let first = self.records.unchain(self.nodes[leaf].first.get(), entry, |record| &mut record.same_key);
-        self.nodes[leaf].first.set(first);
-        if first == NONE {
+        self.nodes[leaf].sample.update(|first| self.records.unchain(first, entry, |record| &mut record.same_key));
+        if self.nodes[leaf].sample.get() == NONE {
             self.remove_leaf(leaf);
         }
     }
@@ -151,16 +144,18 @@ impl Table<'_> {
         if parent == ROOT {
             return;
         }
+        let mut others = self.children(parent);
+        let (other, is_only_child) = (others.next().unwrap_or(NONE), others.next().is_none());
+        drop(others);
         // A node has the sample of one of its children, so those with this leaf form one chain.
-        let other = self.nodes[parent].first.get();
-        let (sample, mut above) = (self.sample(other), parent);
-        while above != ROOT && self.sample(above) == leaf {
+        let mut above = parent;
+        while above != ROOT && self.nodes[above].sample.get() == leaf {
+            let sample = self.leaf_below(other);
             self.nodes[above].sample.set(sample);
             above = self.nodes[above].parent.get();
         }
-        if self.nodes[other].siblings.next.get() == NONE {
+        if is_only_child {
             let (grandparent, symbol) = (self.nodes[parent].parent.get(), self.nodes[parent].symbol.get());
-            self.detach(other);
             self.detach(parent);
             self.attach(other, grandparent, symbol);
             self.nodes.give_back(&mut self.header.nodes, parent);
@@ -168,24 +163,18 @@ impl Table<'_> {
     }
 
     #[inline]
-    fn sample(&self, id: Id) -> Id {
-        self.nodes[id].sample.get()
-    }
-
-    #[inline]
-    fn new_node(&mut self, depth: u32) -> Id {
+    fn new_branch(&mut self, depth: u32) -> Id {
         let id = self.nodes.take(&mut self.header.nodes);
-        let node = &mut self.nodes[id];
-        node.depth.set(depth);
-        node.first.set(NONE);
-        node.wildcard_child.set(NONE);
+        self.nodes[id].depth.set(depth);
+        self.nodes[id].buckets.iter_mut().for_each(|bucket| bucket.set(NONE));
         id
     }
 
     #[inline]
     fn new_leaf(&mut self, parent: Id, symbol: u32) -> Id {
-        let leaf = self.new_node(LEAF_DEPTH);
-        self.nodes[leaf].sample.set(leaf);
+        let leaf = self.nodes.take(&mut self.header.nodes);
+        self.nodes[leaf].depth.set(LEAF_DEPTH);
+        self.nodes[leaf].sample.set(NONE);
         self.attach(leaf, parent, symbol);
         self.header.keys_now.update(|keys| keys + 1);
         leaf
@@ -193,29 +182,20 @@ impl Table<'_> {
 
     #[inline]
     fn attach(&mut self, id: Id, parent: Id, symbol: u32) {
-        let bucket = self.node_bucket(parent, symbol);
+        let bucket = &mut self.nodes[parent].buckets[Node::bucket(symbol)];
+        let next = bucket.get();
+        bucket.set(id);
         let node = &mut self.nodes[id];
         node.parent.set(parent);
         node.symbol.set(symbol);
-        node.next_in_bucket.set(self.node_buckets[bucket].get());
-        self.node_buckets[bucket].set(id);
-        let first = self.nodes.push_front(self.nodes[parent].first.get(), id, |node| &mut node.siblings);
-        self.nodes[parent].first.set(first);
-        if symbol == Symbols::WILDCARD {
-            self.nodes[parent].wildcard_child.set(id);
-        }
+        node.next_in_bucket.set(next);
     }
 
     #[inline]
     fn detach(&mut self, id: Id) {
-        let (parent, symbol) = (self.nodes[id].parent.get(), self.nodes[id].symbol.get());
-        let bucket = self.node_bucket(parent, symbol);
-        self.nodes.unbucket(&mut self.node_buckets[bucket], id);
-        let first = self.nodes.unchain(self.nodes[parent].first.get(), id, |node| &mut node.siblings);
-        self.nodes[parent].first.set(first);
-        if symbol == Symbols::WILDCARD {
-            self.nodes[parent].wildcard_child.set(NONE);
-        }
+        let (parent, bucket) = (self.nodes[id].parent.get(), Node::bucket(self.nodes[id].symbol.get()));
+        let first = self.nodes.unbucket(self.nodes[parent].buckets[bucket].get(), id);
+        self.nodes[parent].buckets[bucket].set(first);
     }
 }
 

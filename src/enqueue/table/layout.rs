@@ -79,7 +79,7 @@ impl Shape {
             + self.capacity as usize * size_of::<Record>()
             + self.owners() * size_of::<Owner>()
             + self.nodes() * size_of::<Node>()
-            + 2 * self.buckets() * size_of::<Id>()
+            + self.buckets() * size_of::<Id>()
     }
 }
 
@@ -149,13 +149,13 @@ pub struct Record {
     pub owner: [Field<Id>; 2],
     /// For each slot, among the entries with the same owner.
     pub same_owner: [Chain; 2],
-    pub key_length: Field<u32>,
     pub client: Field<u16>,
     pub user_length: Field<u8>,
     pub tcode_length: Field<u8>,
     padding: u32,
     pub tcode: Field<[u8; Holder::MAX_TCODE_BYTES]>,
     pub user: Field<[u8; Holder::MAX_USER_BYTES]>,
+    pub key_length: Field<u32>,
     pub key: Field<[u32; Symbols::MAX]>,
 }
 
@@ -202,7 +202,7 @@ impl Record {
     }
 }
 
-/// A node of the key trie.
+/// A node of the key trie. It fills one cache line, so each level of a search costs one.
 #[derive(FromBytes, IntoBytes, KnownLayout)]
 #[repr(C)]
 pub struct Node {
@@ -211,13 +211,21 @@ pub struct Node {
     pub symbol: Field<u32>,
     /// The position at which the keys below differ; `Symbols::MAX` in a leaf.
     pub depth: Field<u32>,
-    /// A leaf below, whose key spells the path to this node.
+    /// A leaf below, whose key spells the path to this node. In a leaf, its first entry.
     pub sample: Field<Id>,
-    /// The first child or, in a leaf, the first entry.
-    pub first: Field<Id>,
-    pub wildcard_child: Field<Id>,
-    pub siblings: Chain,
     pub next_in_bucket: Field<Id>,
+    /// The children, by their symbols.
+    pub buckets: [Field<Id>; Node::WILDCARD_BUCKET + 1],
+}
+
+impl Node {
+    pub const WILDCARD_BUCKET: usize = 10;
+
+    /// Each digit has a bucket to itself, since most keys are numbers.
+    #[inline(always)]
+    pub fn bucket(symbol: u32) -> usize {
+        if symbol == Symbols::WILDCARD { Self::WILDCARD_BUCKET } else { symbol as usize % 10 }
+    }
 }
 
 #[derive(FromBytes, IntoBytes, KnownLayout)]
@@ -324,16 +332,20 @@ impl<T: Pooled> Pool<'_, T> {
         first
     }
 
-    /// Takes `id` out of a hash bucket, whose items are chained as free ones are.
+    /// Takes `id` out of the hash bucket that begins with `first`, and gives the new first item.
+    /// Items in a bucket are chained as free ones are.
     #[inline]
-    pub fn unbucket(&mut self, bucket: &mut Field<Id>, id: Id) {
+    pub fn unbucket(&mut self, first: Id, id: Id) -> Id {
         let next = self[id].next_free().get();
-        let mut link = bucket;
-        while link.get() != id {
-            let before = link.get();
-            link = self[before].next_free();
+        if first == id {
+            return next;
         }
-        link.set(next);
+        let mut before = first;
+        while self[before].next_free().get() != id {
+            before = self[before].next_free().get();
+        }
+        self[before].next_free().set(next);
+        first
     }
 }
 

@@ -41,7 +41,6 @@ pub struct Table<'a> {
     records: Pool<'a, Record>,
     owners: Pool<'a, Owner>,
     nodes: Pool<'a, Node>,
-    node_buckets: &'a mut [Field<Id>],
     owner_buckets: &'a mut [Field<Id>],
     /// The entries that the change under way has stored into.
     touched: &'a mut Vec<Id>,
@@ -88,13 +87,13 @@ impl<'a> Table<'a> {
     #[inline]
     fn over(mut bytes: &'a mut [u8], shape: Shape, touched: &'a mut Vec<Id>) -> Self {
         Self {
+            // First, so that each lies in one cache line.
+            nodes: Pool(carve(&mut bytes, shape.nodes())),
             header: &mut carve(&mut bytes, 1)[0],
             starts: carve(&mut bytes, shape.instances as usize),
             clients: carve(&mut bytes, shape.clients as usize),
             records: Pool(carve(&mut bytes, shape.capacity as usize)),
             owners: Pool(carve(&mut bytes, shape.owners())),
-            nodes: Pool(carve(&mut bytes, shape.nodes())),
-            node_buckets: carve(&mut bytes, shape.buckets()),
             owner_buckets: carve(&mut bytes, shape.buckets()),
             touched,
             repair: None,

@@ -65,7 +65,7 @@ impl Table<'_> {
         if owner.entries.get() == 0 {
             let (session, serial) = (owner.session.get(), owner.serial.get());
             let bucket = self.owner_bucket(session, serial);
-            self.owners.unbucket(&mut self.owner_buckets[bucket], id);
+            self.owner_buckets[bucket].update(|first| self.owners.unbucket(first, id));
             self.owners.give_back(&mut self.header.owners, id);
         }
     }

@@ -2,8 +2,8 @@
 
 use super::Table;
 use super::keys::{LEAF_DEPTH, ROOT};
-use super::layout::{Chain, Id, NONE, PoolState};
-use crate::lock::{Slot, Symbols};
+use super::layout::{Chain, Id, NONE, Node, PoolState};
+use crate::lock::Slot;
 
 type Checked<T = ()> = Result<T, String>;
 
@@ -75,12 +75,9 @@ impl Table<'_> {
         Census::new("entry", &self.header.records, self.records.0.len())
     }
 
-    fn node_census(&self) -> Checked<Census> {
-        Census::new("node", &self.header.nodes, self.nodes.0.len())
-    }
-
     fn verify_keys(&self) -> Checked {
-        let (mut nodes, mut entries) = (self.node_census()?, self.entry_census()?);
+        let (mut nodes, mut entries) =
+            (Census::new("node", &self.header.nodes, self.nodes.0.len())?, self.entry_census()?);
         nodes.mark(ROOT)?;
         let (mut order, mut next, mut leaves) = (vec![ROOT], 0, 0);
         while let Some(&id) = order.get(next) {
@@ -105,14 +102,6 @@ impl Table<'_> {
                 "is filed under a wrong key",
             )?;
         }
-        let mut hashed = self.node_census()?;
-        for (bucket, first) in self.node_buckets.iter().enumerate() {
-            for id in hashed.list(first.get(), |id| self.nodes[id].next_in_bucket.get())? {
-                let home = self.node_bucket(self.nodes[id].parent.get(), self.nodes[id].symbol.get());
-                ensure(home == bucket && nodes.seen[id as usize - 1], "node", id, "is in a wrong bucket")?;
-            }
-        }
-        ensure(hashed.count + 1 == nodes.count, "node", hashed.count, "is the last that can be found by its hash")?;
         nodes.close(&self.header.nodes, |id| self.nodes[id].next_in_bucket.get())?;
         let free = entries.close(&self.header.records, |id| self.records[id].same_key.next.get())?;
         free.into_iter()
@@ -120,13 +109,8 @@ impl Table<'_> {
     }
 
     fn verify_leaf(&self, leaf: Id, census: &mut Census) -> Checked {
-        let entries = census.chain(self.nodes[leaf].first.get(), |id| &self.records[id].same_key)?;
-        ensure(
-            !entries.is_empty() && self.nodes[leaf].sample.get() == leaf,
-            "node",
-            leaf,
-            "is a leaf without entries",
-        )?;
+        let entries = census.chain(self.nodes[leaf].sample.get(), |id| &self.records[id].same_key)?;
+        ensure(!entries.is_empty(), "node", leaf, "is a leaf without entries")?;
         for id in entries {
             let record = &self.records[id];
             ensure(!record.holding().is_empty(), "entry", id, "is indexed but not held")?;
@@ -142,7 +126,13 @@ impl Table<'_> {
 
     fn verify_branch(&self, id: Id, census: &mut Census) -> Checked<Vec<Id>> {
         let node = &self.nodes[id];
-        let children = census.chain(node.first.get(), |id| &self.nodes[id].siblings)?;
+        let mut children = Vec::new();
+        for (bucket, first) in node.buckets.iter().enumerate() {
+            for child in census.list(first.get(), |id| self.nodes[id].next_in_bucket.get())? {
+                ensure(Node::bucket(self.nodes[child].symbol.get()) == bucket, "node", child, "is in a wrong bucket")?;
+                children.push(child);
+            }
+        }
         for &child in &children {
             let (parent, depth) = (self.nodes[child].parent.get(), self.nodes[child].depth.get());
             ensure(
@@ -152,9 +142,10 @@ impl Table<'_> {
                 "does not fit its parent",
             )?;
         }
-        let wildcard = children.iter().find(|&&child| self.nodes[child].symbol.get() == Symbols::WILDCARD);
-        ensure(wildcard.unwrap_or(&NONE) == &node.wildcard_child.get(), "node", id, "has a wrong wildcard edge")?;
-        let sampled = children.iter().any(|&child| self.nodes[child].sample.get() == node.sample.get());
+        let mut symbols: Vec<u32> = children.iter().map(|&child| self.nodes[child].symbol.get()).collect();
+        symbols.sort_unstable();
+        ensure(symbols.windows(2).all(|pair| pair[0] != pair[1]), "node", id, "has two children with one symbol")?;
+        let sampled = children.iter().any(|&child| self.leaf_below(child) == node.sample.get());
         ensure(id == ROOT || (children.len() > 1 && sampled), "node", id, "does not branch, or has a wrong sample")?;
         Ok(children)
     }

@@ -1,1 +1,198 @@
+//! The scheduler in virtual time: no process and no socket.
 
+use std::time::Duration;
+
+use super::*;
+use crate::landscape::{ProfileSet, check};
+use crate::link::LinkId;
+use crate::lock::{Holder, InstanceId};
+use crate::protocol::dialog::{Outcome, Step, StepResult};
+use crate::protocol::dispatch::*;
+use crate::protocol::enqueue::*;
+
+const MESSAGE_SERVER: u32 = 100;
+const FRONT_END: u32 = 101;
+
+/// Work process N is on link N.
+struct Bench {
+    scheduler: Scheduler,
+    now: Instant,
+}
+
+impl Bench {
+    fn started(instance: &str, overrides: &[&str]) -> Self {
+        let overrides: Vec<_> = overrides.iter().map(|text| text.parse().unwrap()).collect();
+        let landscape = check(&ProfileSet::load("classic".as_ref()).unwrap(), &overrides).unwrap().landscape;
+        let (instance, now) = (landscape.find(instance).unwrap(), Instant::now());
+        let mut bench = Self { scheduler: Scheduler::new(instance, instance.id == InstanceId(0), 1, now), now };
+        bench.actions();
+        bench.input(Input::Dialled(Some(LinkId::numbered(MESSAGE_SERVER))));
+        bench.hear(MESSAGE_SERVER, ToDispatcher::Registered);
+        for number in 0..instance.work_kinds().count() as u32 {
+            assert!(!bench.hear(number, ToDispatcher::Idle(Done::Started)).contains(&Action::Ready));
+        }
+        assert!(bench.hear(0, ToDispatcher::Idle(Done::Errand { delivered: true })).contains(&Action::Ready));
+        bench
+    }
+
+    /// Answers forks and reaps as the real loop does.
+    fn actions(&mut self) -> Vec<Action> {
+        let mut actions = Vec::new();
+        self.scheduler.tick(self.now);
+        while let Some(action) = self.scheduler.next_action() {
+            match action {
+                Action::Fork { number, .. } => {
+                    self.scheduler
+                        .handle(Input::Forked { number, forked: Ok((1, LinkId::numbered(number.into()))) }, self.now);
+                }
+                Action::Reap { number, pid } => {
+                    self.scheduler.handle(Input::Reaped { number, pid, how: "died".into() }, self.now)
+                }
+                _ => {}
+            }
+            actions.push(action);
+            self.scheduler.tick(self.now);
+        }
+        actions
+    }
+
+    fn input(&mut self, input: Input) -> Vec<Action> {
+        self.scheduler.handle(input, self.now);
+        self.actions()
+    }
+
+    fn hear(&mut self, link: u32, message: ToDispatcher) -> Vec<Action> {
+        self.input(Input::Message(LinkId::numbered(link), message))
+    }
+
+    fn pass(&mut self, ms: u64) -> Vec<Action> {
+        self.now += Duration::from_millis(ms);
+        self.actions()
+    }
+
+    fn logon(&mut self, tag: u64, kind: WorkKind) -> Vec<Action> {
+        self.hear(FRONT_END, ToDispatcher::Logon { tag, holder: Holder::system(), kind })
+    }
+
+    fn finish(&mut self, number: u32) -> Vec<Action> {
+        self.hear(number, ToDispatcher::Idle(Done::Step { result: Box::new(Outcome::Ok.into()), undelivered: None }))
+    }
+}
+
+fn tasks(actions: &[Action]) -> Vec<(LinkId, &ToWorkProcess)> {
+    actions
+        .iter()
+        .filter_map(|action| if let Action::ToWorker(link, task) = action { Some((*link, task)) } else { None })
+        .collect()
+}
+
+fn workers(actions: &[Action]) -> Vec<LinkId> {
+    tasks(actions).into_iter().map(|(link, _)| link).collect()
+}
+
+fn results(actions: Vec<Action>) -> Vec<(u64, StepResult)> {
+    let result = |action| {
+        if let Action::ToFrontEnd(_, FromDispatcher::Result { tag, result }) = action {
+            Some((tag, result))
+        } else {
+            None
+        }
+    };
+    actions.into_iter().filter_map(result).collect()
+}
+
+fn lock_request(sequence: u64) -> Envelope {
+    let attempt = Attempt {
+        ticket: Ticket { client: 9, incarnation: 1, sequence },
+        first_sequence: 1,
+        will_wait: false,
+        waited_ms: 0,
+    };
+    let owners = crate::lock::Owners::first(SessionId(0));
+    let requester = Requester { owners, holder: Holder::system(), life: None, given_up: Vec::new() };
+    let cargo = Cargo::LockRequest(Box::new(Request {
+        attempt,
+        requester,
+        operation: Operation::Announce { cause: Cause::Request },
+    }));
+    Envelope { from: InstanceId(1), to: InstanceId(0), trail: Trail::default(), cargo }
+}
+
+#[test]
+fn each_kind_has_a_bounded_queue_of_its_own_served_in_order() {
+    let mut bench = Bench::started("app1", &["rdisp/wp_no_dia=1", "rdisp/elem_per_queue=2"]);
+    assert_eq!(workers(&bench.logon(1, WorkKind::Dialog)), [LinkId::numbered(0)]);
+    assert_eq!([2, 3].map(|tag| workers(&bench.logon(tag, WorkKind::Dialog))), [[], []]);
+    assert!(
+        matches!(&results(bench.logon(4, WorkKind::Dialog))[0].1.outcome, Outcome::Error(cause) if cause.contains("queue is full"))
+    );
+    assert_eq!(workers(&bench.logon(5, WorkKind::Batch)), [LinkId::numbered(1)]);
+    assert_eq!([(); 3].map(|()| results(bench.finish(0))[0].0), [1, 2, 3]);
+}
+
+#[test]
+fn the_first_idle_enqueue_process_is_chosen_and_a_full_queue_is_a_failed_try() {
+    let mut bench = Bench::started("ci", &["rdisp/wp_no_enq=2", "rdisp/elem_per_queue=1"]);
+    let mut relay = |sequence| bench.hear(MESSAGE_SERVER, ToDispatcher::Relay(lock_request(sequence)));
+    assert_eq!(
+        [1, 2, 3].map(|sequence| workers(&relay(sequence))),
+        [vec![LinkId::numbered(8)], vec![LinkId::numbered(9)], vec![]]
+    );
+    let bounced = ToMessageServer::Relay(lock_request(4).bounce(Unreachable::QueueFull).unwrap());
+    assert_eq!(relay(4), [Action::ToMessageServer(LinkId::numbered(MESSAGE_SERVER), bounced)]);
+}
+
+#[test]
+fn a_lost_message_server_fails_the_requests_on_their_way_and_is_dialled_again() {
+    let mut bench = Bench::started("app1", &[]);
+    bench.logon(1, WorkKind::Dialog);
+    bench.hear(0, ToDispatcher::Relay(lock_request(1)));
+    let actions = bench.input(Input::Closed(LinkId::numbered(MESSAGE_SERVER)));
+    let ToWorkProcess::Relay(Envelope { cargo: Cargo::LockReply(reply), .. }) = tasks(&actions)[0].1 else {
+        panic!("{actions:?}")
+    };
+    assert_eq!(reply.answer, Err(Unreachable::MessageServer));
+    assert_eq!((bench.pass(99), bench.pass(1)), (vec![], vec![Action::Dial]));
+}
+
+#[test]
+fn a_dead_process_is_replaced_and_its_session_released_until_that_is_delivered() {
+    let mut bench = Bench::started("app1", &[]);
+    bench.logon(7, WorkKind::Dialog);
+    let actions = bench.input(Input::Closed(LinkId::numbered(0)));
+    let ToWorkProcess::Errand(errand @ Errand::EndSession { died: Some(died), .. }) = tasks(&actions)[0].1 else {
+        panic!("{actions:?}")
+    };
+    assert!(actions.iter().any(
+        |action| matches!(action, Action::Fork { number: 0, ticket, .. } if ticket.incarnation > died.incarnation)
+    ));
+
+    let failed = bench.hear(1, ToDispatcher::Idle(Done::Errand { delivered: false }));
+    assert!(workers(&failed).is_empty() && results(failed)[0].1.session_ended);
+    assert_eq!(tasks(&bench.pass(250))[0].1, &ToWorkProcess::Errand(errand.clone()));
+    bench.hear(1, ToDispatcher::Idle(Done::Errand { delivered: true }));
+    assert_eq!(workers(&bench.pass(1000)), []);
+}
+
+#[test]
+fn a_closed_front_ends_session_ends_after_its_running_step() {
+    let mut bench = Bench::started("app1", &[]);
+    let actions = bench.logon(1, WorkKind::Dialog);
+    let ToWorkProcess::Step { session, .. } = tasks(&actions)[0].1 else { panic!("{actions:?}") };
+    let foreign = bench.hear(FRONT_END + 1, ToDispatcher::Step { tag: 1, session: session.id, step: Step::Logoff });
+    assert!(matches!(results(foreign)[0].1.outcome, Outcome::Error(_)));
+    assert_eq!(workers(&bench.input(Input::Closed(LinkId::numbered(FRONT_END)))), []);
+    assert!(matches!(
+        tasks(&bench.finish(0))[0].1,
+        ToWorkProcess::Errand(Errand::EndSession { cause: Cause::FrontEndClosed, .. })
+    ));
+}
+
+#[test]
+fn a_stop_does_not_wait_for_ever_for_the_table() {
+    let mut bench = Bench::started("app1", &[]);
+    bench.input(Input::Stop { clear_locks: true });
+    assert_eq!(workers(&bench.hear(0, ToDispatcher::Idle(Done::Started))), [LinkId::numbered(0)]);
+    assert_eq!(bench.pass(1999), []);
+    assert_eq!(bench.pass(1).last(), Some(&Action::Exit(Ok(()))));
+}

@@ -1,0 +1,80 @@
+//! The examples in the README and the manual are run as they stand.
+
+use std::path::PathBuf;
+
+use crate::support::*;
+
+fn pages() -> Vec<(PathBuf, String)> {
+    let manual = std::fs::read_dir(project().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    manual
+        .chain([project().join("README.md")])
+        .map(|path| (path.clone(), std::fs::read_to_string(path).unwrap()))
+        .collect()
+}
+
+/// `sh` blocks are commands, `lab` blocks scripts, and `toml` blocks the lock objects of those that follow.
+#[test]
+fn every_example_works() {
+    let mut count = 0;
+    for (path, page) in pages() {
+        let lab = Lab::new();
+        for (language, block) in page.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap()) {
+            let shell = |line: &str| {
+                let output = lab
+                    .plain("sh")
+                    .args(["-c", &format!("enqlab() {{ \"$0\" \"$@\"; }}; {line}"), PROGRAM])
+                    .output()
+                    .unwrap();
+                assert!(output.status.success(), "{}: {line}\n{}", path.display(), all_text(&output));
+            };
+            match language {
+                // `.ci/run` runs those that build or test.
+                "sh" => block
+                    .replace("cargo run --release --", "enqlab")
+                    .lines()
+                    .filter(|line| line.starts_with("enqlab"))
+                    .for_each(shell),
+                "lab" => {
+                    lab.write(
+                        "example.lab",
+                        if block.starts_with("up") { block.into() } else { format!("up\n{block}") },
+                    );
+                    shell("enqlab run example.lab");
+                }
+                "toml" => lab.write("lock-objects.toml", block),
+                _ => assert_eq!(language, "text", "{}", path.display()),
+            }
+            count += 1;
+        }
+    }
+    assert!(count > 10);
+}
+
+#[test]
+fn the_manual_lists_every_parameter_as_the_program_knows_it() {
+    let page = std::fs::read_to_string(project().join("docs/profiles.md")).unwrap().replace('`', "");
+    let parameters = rows(&Lab::new().ok("profile parameters"));
+    for parameter in &parameters {
+        let cells =
+            ["name", "type", "default", "meaning"].map(|field| parameter[field].as_str().unwrap().replace('`', ""));
+        assert_has(&page, &format!("| {} |\n", cells.join(" | ")));
+    }
+    assert_eq!(
+        page.split("## Parameters").nth(1).unwrap().lines().filter(|line| line.starts_with("| ")).count(),
+        parameters.len() + 1
+    );
+}
+
+#[test]
+fn every_link_leads_to_a_file() {
+    for (path, page) in pages() {
+        for target in page
+            .split("](")
+            .skip(1)
+            .filter_map(|rest| rest.split([')', '#']).next())
+            .filter(|target| !target.contains("://"))
+        {
+            assert!(path.parent().unwrap().join(target).exists(), "{}: {target}", path.display());
+        }
+    }
+}
