@@ -27,27 +27,36 @@ impl Table<'_> {
     /// as can be, since that means reading an entry: in the leaf, or before the search fans out.
     fn search<B>(
         &self,
-        mut id: Id,
+        first: Id,
         checked: usize,
         key: Symbols,
         visit: &mut impl FnMut(Id) -> ControlFlow<B>,
     ) -> ControlFlow<B> {
-        while id != NONE {
+        // The paths advance in turn, so that their cache misses overlap.
+        const PATHS: usize = 16;
+        let (mut queue, mut taken, mut added) = ([first; PATHS], 0, 1);
+        while taken < added {
+            let id = queue[taken % PATHS];
+            taken += 1;
             let node = &self.nodes[id];
             let depth = node.depth.get() as usize;
             let symbol = key.at(depth);
             if depth == Symbols::MAX || symbol == Symbols::WILDCARD {
-                return match depth {
-                    _ if checked < depth && !key.overlap(self.path(id), checked..depth) => ControlFlow::Continue(()),
-                    Symbols::MAX => self.entries_of(id).try_for_each(visit),
-                    _ => self.children(id).try_for_each(|child| self.search(child, depth + 1, key, visit)),
-                };
+                match depth {
+                    _ if checked < depth && !key.overlap(self.path(id), checked..depth) => {}
+                    Symbols::MAX => self.entries_of(id).try_for_each(&mut *visit)?,
+                    _ => self.children(id).try_for_each(|child| self.search(child, depth + 1, key, visit))?,
+                }
+                continue;
             }
-            let wildcard = node.buckets[Node::WILDCARD_BUCKET].get();
-            if wildcard != NONE {
-                self.search(wildcard, checked, key, visit)?;
+            for child in [node.buckets[Node::WILDCARD_BUCKET].get(), self.child(id, symbol)] {
+                if added - taken < PATHS {
+                    queue[added % PATHS] = child;
+                    added += usize::from(child != NONE);
+                } else if child != NONE {
+                    self.search(child, checked, key, visit)?;
+                }
             }
-            id = self.child(id, symbol);
         }
         ControlFlow::Continue(())
     }
