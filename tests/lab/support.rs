@@ -37,6 +37,7 @@ pub fn is_alive(pid: u32) -> bool {
 
 /// Returns when the signal has had its effect.
 pub fn signal(pid: u32, signal: Signal) {
+    assert!(pid as i32 > 1, "{pid} names no single process of a lab");
     let _ = nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid as i32), signal);
     match signal {
         SIGSTOP => wait_until("it is paused", || state_and_parent(pid).is_some_and(|(state, _)| state == 'T')),

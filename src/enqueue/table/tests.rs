@@ -251,7 +251,8 @@ fn a_repair_killed_at_any_store_is_done_again() {
 
 #[test]
 fn verify_names_each_kind_of_damage() {
-    let damages: [(&str, fn(&mut Table)); 7] = [
+    type Damage = fn(&mut Table);
+    let damages: [(&str, Damage); 7] = [
         ("wrong key", |table| table.records[3].key.set_prefix(Key::new("T", "ZZ").unwrap().symbols().0)),
         ("linked twice", |table| table.records[3].same_key.next.set(3)),
         ("does not exist", |table| table.nodes[1].buckets[0].set(999_999)),
