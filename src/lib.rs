@@ -20,6 +20,8 @@ mod server;
 
 mod application;
 
+mod database;
+
 mod enqueue;
 
 mod journal;

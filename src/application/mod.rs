@@ -1,11 +1,22 @@
-//! What runs inside a work process on behalf of users: sessions and their steps.
+//! What runs inside a work process on behalf of users: sessions, commits, updates, jobs and programs.
 
+mod commit;
+mod errands;
+mod jobs;
+mod kernel;
+mod modules;
 pub mod objects;
 mod probe;
+pub mod programs;
 mod roll_area;
 mod session;
 mod steps;
+mod update_task;
 
+pub use errands::run as run_errand;
+pub use jobs::run_due as run_job;
+pub use kernel::Kernel;
 pub use probe::{LOCK_NAME as PROBE_LOCK_NAME, histogram};
 pub use roll_area::{MAX_SESSIONS, RollArea};
-pub use steps::Application;
+pub use steps::run as run_step;
+pub use update_task::run as run_update;

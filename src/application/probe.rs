@@ -7,6 +7,8 @@ use crate::lock::{Key, LockRequest, Mode, Scope};
 use crate::os::clock;
 use crate::protocol::dialog::{Detail, LockOptions, Measurement, Outcome, PairShape, Probe, ProbeKeys, StepResult};
 use crate::protocol::enqueue::{Operation, Trail};
+use crate::protocol::program::Call;
+use crate::protocol::update::Module;
 
 pub const LOCK_NAME: &str = "ENQLAB_PROBE";
 /// Each client cycles over this many keys of its own, as the peers' benchmarks do.
@@ -40,7 +42,7 @@ fn probe_argument(keys: &ProbeKeys, shape: PairShape, number: u64) -> String {
     let document = 2 * (number * spread) + 1;
     let user = keys.client.to_string();
     match shape {
-        PairShape::Exact | PairShape::DequeueAll(_) => argument(document, "1", &user),
+        PairShape::Exact | PairShape::DequeueAll(_) | PairShape::Commit => argument(document, "1", &user),
         PairShape::TrailingWildcards => format!("100{document:010}{:03}{}", keys.client % 1000, "@".repeat(8)),
         PairShape::LeadingWildcards => format!("{}{number:04}{user:0>7}", "@".repeat(13)),
     }
@@ -51,8 +53,8 @@ fn generic_argument(keys: &ProbeKeys, number: u64) -> String {
     const WILDCARDS: [std::ops::Range<usize>; 8] = [0..3, 3..6, 6..8, 8..10, 10..12, 12..13, 13..17, 20..24];
     let wildcards = WILDCARDS[number as usize % WILDCARDS.len()].clone();
     // The number at the end keeps them distinct, whatever the wildcards cover.
-    let mut argument =
-        argument(2 * (number.wrapping_mul(7919) % keys.held.max(KEYS)), "G000", "G000000") + &number.to_string();
+    let mut argument = argument(2 * (number.wrapping_mul(7919) % keys.held.max(KEYS)), "G000", "G000000")
+        + number.to_string().as_str();
     argument.replace_range(wildcards.clone(), &"@".repeat(wildcards.len()));
     argument
 }
@@ -115,11 +117,18 @@ fn pairs(
             take_all(session, keys, 0..count.into(), |number| argument(2 * number + 1, "1", &client))?;
             started = clock::monotonic_ns();
             succeed(session.dequeue_all())?;
+        } else if shape == PairShape::Commit {
+            started = clock::monotonic_ns();
+            succeed(session.request(enqueue, options))?;
+            session
+                .register(Module { call: Call::new("sleep", [("ms".into(), 0.into())]), v2: false })
+                .map_err(Outcome::Error)?;
+            succeed(session.commit(true).outcome)?;
         } else {
             started = clock::monotonic_ns();
             succeed(session.request(enqueue, options))?;
             if trace {
-                trail = std::mem::take(&mut session.client.trail);
+                trail = std::mem::take(&mut session.kernel.client.borrow_mut().trail);
             }
             succeed(session.request(dequeue, LockOptions::default()))?;
         }

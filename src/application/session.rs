@@ -1,12 +1,21 @@
-//! A session's context, and what the session can do while it is rolled in.
+//! A session's context, and what the session can do with locks while it is rolled in.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
-use crate::enqueue::{Client, Persistence};
-use crate::lock::{Holder, LockRequest, Owners, Scope, SessionId, Verdict};
+use super::Kernel;
+use crate::database::DatabaseError;
+use crate::enqueue::Persistence;
+use crate::lock::{LockRequest, Scope, SessionId, Verdict};
 use crate::protocol::dialog::{LockOptions, Outcome};
 use crate::protocol::dispatch::Errand;
 use crate::protocol::enqueue::{Cause, Operation, Requester};
+use crate::protocol::job::JobFigures;
+use crate::protocol::program::Caller;
+use crate::protocol::update::Module;
 
 pub const MAX_COLLECTED: usize = 10_000;
 /// The container must fit into the session's context, and into one frame.
@@ -15,7 +24,11 @@ const MAX_COLLECTED_BYTES: usize = 512 << 10;
 #[derive(Serialize, Deserialize)]
 pub struct Context {
     pub requester: Requester,
+    folder: Option<String>,
     container: Container,
+    pub work: Work,
+    /// What a transaction's programs pass from one step to the next, as JSON.
+    pub memory: BTreeMap<String, String>,
 }
 
 /// The requests that `collect` has put aside.
@@ -26,10 +39,22 @@ struct Container {
     bytes: usize,
 }
 
+/// What the next commit will do.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Work {
+    pub modules: Vec<Module>,
+    pub bytes: usize,
+    pub local: bool,
+}
+
 impl Context {
-    pub fn new(session: SessionId, holder: Holder) -> Self {
-        let requester = Requester { owners: Owners::first(session), holder, life: None, given_up: Vec::new() };
-        Self { requester, container: Container::default() }
+    pub fn new(session: SessionId, Caller { holder, folder }: Caller) -> Self {
+        let requester = Requester::new(session, holder);
+        Self { requester, folder, container: Container::default(), work: Work::default(), memory: BTreeMap::new() }
+    }
+
+    pub fn caller(&self) -> Caller {
+        Caller { holder: self.requester.holder.clone(), folder: self.folder.clone() }
     }
 
     /// A request that was given up may have taken effect.
@@ -38,21 +63,46 @@ impl Context {
     }
 }
 
-pub struct Session<'a> {
-    pub context: Context,
-    pub client: &'a mut Client,
-    /// A release that did not reach the table.
-    pub undelivered: Option<Errand>,
+impl From<DatabaseError> for Outcome {
+    fn from(error: DatabaseError) -> Self {
+        match error {
+            DatabaseError::Unavailable(_) => Self::SystemFailure(error.to_string()),
+            DatabaseError::Rejected(cause) => Self::Error(cause),
+        }
+    }
 }
 
-impl Session<'_> {
-    /// The one way by which every step and every probe asks the lock table.
+pub struct Session {
+    pub kernel: Rc<Kernel>,
+    pub context: Context,
+    /// The releases that did not reach the table.
+    pub undelivered: Vec<Errand>,
+    /// Kept for a job only, since reading the clock costs as much as an inline request.
+    pub figures: Option<JobFigures>,
+}
+
+impl Session {
+    pub fn new(kernel: &Rc<Kernel>, context: Context) -> Self {
+        Self { kernel: kernel.clone(), context, undelivered: Vec::new(), figures: None }
+    }
+
+    /// The one way by which every step, program and probe asks the lock table.
     #[inline]
     pub fn request(&mut self, operation: &Operation, options: LockOptions) -> Outcome {
-        match self.client.request(&mut self.context.requester, operation, options, Persistence::Retry) {
-            Ok(Some(Verdict::Done)) => Outcome::Ok,
+        let began = self.figures.is_some().then(Instant::now);
+        let mut client = self.kernel.client.borrow_mut();
+        let answer = client.request(&mut self.context.requester, operation, options, Persistence::Retry);
+        if let (Some(figures), Some(began)) = (&mut self.figures, began) {
+            figures.enqueue_time_ns += began.elapsed().as_nanos() as u64;
+            figures.enqueue_requests += 1;
+            figures.peak_locks = figures.peak_locks.max(if answer.is_ok() { client.held.into() } else { 0 });
+        }
+        drop(client);
+        match answer {
+            Ok(Some(Verdict::Done | Verdict::Heirs(_))) => Outcome::Ok,
             Ok(Some(Verdict::Refused(refusal))) => Outcome::ForeignLock(refusal),
             Ok(Some(Verdict::Overflow { capacity })) => Outcome::Overflow { capacity },
+            Ok(Some(Verdict::NotBackedUp(cause))) => Outcome::SystemFailure(cause),
             Ok(None) => {
                 self.leave(Cause::Leave);
                 Outcome::TransactionReset
@@ -96,14 +146,23 @@ impl Session<'_> {
         self.request(&Operation::Release { scope: Scope::Both, cause: Cause::DequeueAll }, LockOptions::default())
     }
 
-    pub fn rollback(&mut self) -> Outcome {
-        self.give_up_owners(Scope::Update, Cause::Rollback)
+    /// Drops what is not committed: registered modules, and a program's own writes.
+    pub fn discard_work(&mut self) {
+        self.kernel.roll_back_database();
+        self.context.work = Work::default();
+    }
+
+    pub fn rollback(&mut self, cause: Cause) -> Outcome {
+        self.discard_work();
+        self.give_up_owners(Scope::Update, cause)
     }
 
     /// Ends the transaction and begins the next.
     pub fn leave(&mut self, cause: Cause) -> Outcome {
+        self.discard_work();
         let outcome = self.give_up_owners(Scope::Both, cause);
         self.context.requester.life = None;
+        self.context.memory.clear();
         self.reset();
         outcome
     }
@@ -117,7 +176,7 @@ impl Session<'_> {
             && let Outcome::SystemFailure(cause) = self.request(&operation, LockOptions::default())
         {
             outcome = Outcome::SystemFailure(format!("{cause}; the locks will be released as soon as it does"));
-            self.undelivered = Some(Errand::Release { requester: self.context.requester.clone(), operation });
+            self.undelivered.push(Errand::Release { requester: self.context.requester.clone(), operation });
         }
         self.context.requester.owners.renew(scope);
         outcome

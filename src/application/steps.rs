@@ -1,101 +1,100 @@
-//! Runs what the dispatcher hands to a work process: a session's step, or an errand.
+//! A dialog step: roll the session's context in, do what was asked, and roll it out.
 
+use std::rc::Rc;
 use std::time::Instant;
 
 use super::session::{Context, Session};
-use super::{RollArea, probe};
-use crate::enqueue::{Client, Persistence};
-use crate::lock::Scope;
+use super::{Kernel, probe, programs};
 use crate::protocol::dialog::{Detail, LockOptions, Outcome, Step, StepResult};
 use crate::protocol::dispatch::{Done, Errand, SessionRef};
-use crate::protocol::enqueue::{Cause, Operation, Requester};
+use crate::protocol::enqueue::{Cause, Operation};
+use crate::protocol::event::Event;
+use crate::protocol::program::Caller;
 
-pub struct Application {
-    pub client: Client,
-    pub roll_area: RollArea,
+pub fn run(kernel: &Rc<Kernel>, reference: &SessionRef, step: Step) -> Done {
+    let context = match &step {
+        Step::Logon(folder) => {
+            Some(Context::new(reference.id, Caller { holder: reference.holder.clone(), folder: folder.clone() }))
+        }
+        _ => kernel.roll_area.roll_in(reference),
+    };
+    let Some(context) = context else { return aborted(reference, "its context in shared memory is damaged") };
+    let mut session = Session::new(kernel, context);
+    let mut result;
+    if let Step::Call(call) = &step {
+        (session, result) = programs::run(session, call, None);
+    } else {
+        result = perform(&mut session, step);
+    }
+    conclude(&mut session, &mut result.outcome);
+    if result.session_ended {
+        kernel.roll_area.discard(reference);
+    } else if let Err(error) = kernel.roll_area.roll_out(reference, &session.context) {
+        return aborted(reference, &error.to_string());
+    }
+    Done::Step { result: Box::new(result), undelivered: session.undelivered }
 }
 
-impl Application {
-    pub fn run_step(&mut self, reference: &SessionRef, step: Step) -> Done {
-        let new = || Context::new(reference.id, reference.holder.clone());
-        let Some(context) = (if step == Step::Logon { Some(new()) } else { self.roll_area.roll_in(reference) }) else {
-            return aborted(reference, "its context in shared memory is damaged");
-        };
-        let mut session = Session { context, client: &mut self.client, undelivered: None };
-        let result = perform(&mut session, step);
-        if result.session_ended {
-            self.roll_area.discard(reference);
-        } else if let Err(error) = self.roll_area.roll_out(reference, &session.context) {
-            return aborted(reference, &error.to_string());
-        }
-        Done::Step { result: Box::new(result), undelivered: session.undelivered.map(Box::new) }
+/// A dump, or a step that the dispatcher has cut short, ends the transaction.
+fn conclude(session: &mut Session, outcome: &mut Outcome) {
+    let interruption = session.kernel.interruption().filter(|_| *outcome != Outcome::Ok);
+    if let (Some(why), Outcome::ForeignLock(_)) = (&interruption, &*outcome) {
+        *outcome = Outcome::Dump(Box::new(why.clone().into()));
     }
-
-    /// Says whether the table has done it.
-    pub fn run_errand(&mut self, errand: Errand) -> bool {
-        match errand {
-            Errand::Release { mut requester, operation } => self.deliver(&mut requester, &operation),
-            Errand::EndSession { session, cause, died } => {
-                let rolled_in = self.roll_area.roll_in(&session);
-                // After a death in the middle of a step, the context does not tell all that it did.
-                let trusted = rolled_in.is_some() && cause != Cause::WorkProcessDied;
-                let mut context = rolled_in.unwrap_or_else(|| Context::new(session.id, session.holder.clone()));
-                context.requester.given_up.extend(died);
-                let operation = match trusted {
-                    true => Operation::Release { scope: Scope::Both, cause },
-                    false => Operation::ReleaseSession { cause },
-                };
-                let done = (trusted && !context.may_hold_locks()) || self.deliver(&mut context.requester, &operation);
-                if done {
-                    self.roll_area.discard(&session);
-                }
-                done
-            }
-        }
-    }
-
-    fn deliver(&mut self, requester: &mut Requester, operation: &Operation) -> bool {
-        self.client.request(requester, operation, LockOptions::default(), Persistence::Once).is_ok()
+    if interruption.is_some() || matches!(outcome, Outcome::Dump(_)) {
+        let user = session.context.requester.holder.user().into();
+        session.kernel.log(Event::Dump { user, message: outcome.message().unwrap_or_default() });
+        session.leave(Cause::Dump);
     }
 }
 
 fn aborted(session: &SessionRef, cause: &str) -> Done {
     let result = StepResult::ending_session(Outcome::SystemFailure(format!("the session was aborted: {cause}")));
     let errand = Errand::EndSession { session: session.clone(), cause: Cause::WorkProcessDied, died: None };
-    Done::Step { result: Box::new(result), undelivered: Some(Box::new(errand)) }
+    Done::Step { result: Box::new(result), undelivered: vec![errand] }
 }
 
-fn perform(session: &mut Session, step: Step) -> StepResult {
-    let detailed = |detail| StepResult { detail, ..Outcome::Ok.into() };
+/// A session's verbs, for a front end and for a program alike.
+pub(super) fn perform(session: &mut Session, step: Step) -> StepResult {
+    let detailed = |detail: Result<Detail, Outcome>| {
+        detail.map_or_else(StepResult::from, |detail| StepResult { detail, ..Outcome::Ok.into() })
+    };
     match step {
-        Step::Logon => detailed(Detail::LoggedOn(session.context.requester.owners.session)),
+        Step::Logon(_) => detailed(Ok(Detail::LoggedOn(session.context.requester.owners.session))),
         Step::Enqueue { locks, options } => timed(session, |session| {
             session.request(&Operation::Locks { enqueues: locks, dequeues: Vec::new() }, options)
         }),
         Step::Dequeue { locks } => timed(session, |session| {
             session.request(&Operation::Locks { enqueues: Vec::new(), dequeues: locks }, LockOptions::default())
         }),
-        Step::Collect { enqueues, dequeues } => match session.collect(enqueues, dequeues) {
-            Ok(count) => detailed(Detail::Collected(count)),
-            Err(cause) => Outcome::Error(cause).into(),
-        },
+        Step::Collect { enqueues, dequeues } => {
+            detailed(session.collect(enqueues, dequeues).map(Detail::Collected).map_err(Outcome::Error))
+        }
         Step::Flush { options } => timed(session, |session| session.flush(options)),
         Step::Reset => {
             session.reset();
             Outcome::Ok.into()
         }
         Step::DequeueAll => timed(session, |session| session.dequeue_all()),
-        Step::Rollback => session.rollback().into(),
+        Step::Update(module) => detailed(session.register(module).map(Detail::Registered).map_err(Outcome::Error)),
+        Step::SetUpdateLocal => session.set_update_local().into(),
+        Step::Commit { wait } => session.commit(wait),
+        Step::Get(key) => detailed(
+            session.kernel.database().and_then(|database| database.get(&key)).map(Detail::Value).map_err(Outcome::from),
+        ),
+        Step::Rollback => session.rollback(Cause::Rollback).into(),
         Step::Leave => session.leave(Cause::Leave).into(),
         Step::Logoff => StepResult::ending_session(session.leave(Cause::Logoff)),
         Step::Probe(probe) => probe::run(session, &probe),
+        Step::Call(_) => Outcome::Error("a program calls another with call_program".into()).into(),
     }
 }
 
 fn timed(session: &mut Session, request: impl FnOnce(&mut Session) -> Outcome) -> StepResult {
-    session.client.trail.0.clear();
+    session.kernel.client.borrow_mut().trail.0.clear();
     let started = Instant::now();
     let outcome = request(session);
-    let lock_time_ns = Some((session.client.route(), started.elapsed().as_nanos() as u64));
-    StepResult { lock_time_ns, trail: std::mem::take(&mut session.client.trail), ..outcome.into() }
+    let mut client = session.kernel.client.borrow_mut();
+    let lock_time_ns = Some((client.route(), started.elapsed().as_nanos() as u64));
+    StepResult { lock_time_ns, trail: std::mem::take(&mut client.trail), ..outcome.into() }
 }

@@ -86,7 +86,7 @@ impl Output {
             let _ = write_json(&line_fields(answered), report);
             return;
         }
-        let mut text = render::findings(report) + &render::report(report, true) + &render::warnings(report);
+        let mut text = [render::findings(report), render::report(report, true), render::warnings(report)].concat();
         if let Some(mismatch) = &answered.mismatch {
             text += &format!("{} line {}: {}\n", style::bad("FAILED"), answered.line, printable(mismatch));
         }

@@ -1,6 +1,6 @@
 //! `bench`: the time of a lock and its release, measured in the work processes of the running system.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use clap::{Args, ValueEnum, value_parser};
@@ -9,16 +9,17 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Format::{Count, Nanos, Text};
+use super::answers::report_of;
 use super::front_end::{FrontEnd, Session};
-use super::sessions::report_of;
 use super::{Column, Progress, Report, locks};
 use crate::application::{PROBE_LOCK_NAME, histogram};
 use crate::lab::Running;
 use crate::landscape::Instance;
-use crate::lock::{Holder, size};
+use crate::lock::size;
 use crate::protocol::WorkKind;
 use crate::protocol::dialog::{Detail, Outcome, PairShape, Probe, ProbeKeys, Step};
 use crate::protocol::enqueue::Route;
+use crate::protocol::program::Caller;
 
 /// Instances take turns of this length, so that a slow moment of the machine hits them all.
 const TURN: Duration = Duration::from_millis(200);
@@ -41,6 +42,9 @@ pub struct Arguments {
     /// The same for generic locks, with wildcards in eight different places
     #[arg(long, value_name = "N", default_value_t = 0)]
     held_generic: u32,
+    /// With `--request step`: the sessions that take turns, each holding a lock
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = value_parser!(u32).range(1..=40_000), conflicts_with = "clients")]
+    sessions: u32,
     /// The kind of request
     #[arg(long, value_name = "KIND", default_value = "exact")]
     request: Request,
@@ -60,8 +64,11 @@ enum Request {
     Leading,
     /// Time only the dequeue-all of `--own` locks
     DequeueAll,
+    /// A lock, an update module that does nothing, and `commit wait`
+    Commit,
+    /// A dialog step with one pair, timed at the front end
+    Step,
 }
-
 fn seconds(text: &str) -> Result<Duration, String> {
     let seconds = text.parse().ok().filter(|seconds| (0.001..=3600.0).contains(seconds));
     seconds.map(Duration::from_secs_f64).ok_or_else(|| "write a number from 0.001 to 3600".into())
@@ -101,6 +108,8 @@ struct Lane<'a> {
     sessions: Vec<Session>,
     times: Histogram<u64>,
     span_ns: u64,
+    /// The steps so far, which say whose turn it is.
+    steps: usize,
 }
 
 pub(super) fn probe_keys(session: &Session, held: u64) -> ProbeKeys {
@@ -116,14 +125,18 @@ pub fn run(running: &Running, arguments: &Arguments, progress: &mut dyn Progress
         ensure!(!instances.is_empty(), "no instance is running; `enqlab start INSTANCE` starts one");
     }
     let mut front_end = FrontEnd::default();
-    let mut logon = |instance| front_end.logon(system, instance, &Holder::system(), WorkKind::Dialog, progress);
+    let mut logon = |instance| front_end.logon(system, instance, &Caller::system(), WorkKind::Dialog, progress);
+    if arguments.request == Request::Step {
+        check_room(running, arguments, instances.len() as u64 * u64::from(arguments.sessions))?;
+    }
     let mut lanes = Vec::new();
     for instance in instances {
-        let sessions = (0..arguments.clients).map(|_| logon(instance)).collect::<Result<_>>()?;
-        lanes.push(Lane { instance, sessions, times: histogram(), span_ns: 0 });
+        let count = if arguments.request == Request::Step { arguments.sessions } else { arguments.clients };
+        let sessions = (0..count).map(|_| logon(instance)).collect::<Result<_>>()?;
+        lanes.push(Lane { instance, sessions, times: histogram(), span_ns: 0, steps: 0 });
     }
     let holder = if arguments.held > 0 || arguments.held_generic > 0 || arguments.request == Request::DequeueAll {
-        check_room(running, arguments)?;
+        check_room(running, arguments, 0)?;
         Some(logon(landscape.enqueue_instance())?)
     } else {
         None
@@ -139,10 +152,11 @@ pub fn run(running: &Running, arguments: &Arguments, progress: &mut dyn Progress
     Ok(report(running, &lanes, arguments))
 }
 
-fn check_room(running: &Running, arguments: &Arguments) -> Result<()> {
+fn check_room(running: &Running, arguments: &Arguments, more: u64) -> Result<()> {
     let table = locks::statistics(&mut running.operator(running.system.landscape.enqueue_instance()))?;
     let own = if arguments.request == Request::DequeueAll { arguments.own } else { 1 };
     let needed = table.entries_now
+        + more
         + u64::from(arguments.held)
         + u64::from(arguments.held_generic)
         + u64::from(arguments.clients) * u64::from(own);
@@ -161,11 +175,7 @@ fn fill(holder: &Session, arguments: &Arguments, progress: &mut dyn Progress) ->
         for first in (0..total).step_by(HELD_PER_STEP as usize) {
             progress.show("filling the table", Some(f64::from(first) / f64::from(total)));
             let (keys, count) = (probe_keys(holder, arguments.held.into()), HELD_PER_STEP.min(total - first));
-            match holder.step(Step::Probe(Probe::Hold { keys, first: first.into(), count, generic }), progress)?.outcome
-            {
-                Outcome::Ok => {}
-                failure => bail!(Failed(failure)),
-            }
+            probe(holder, Probe::Hold { keys, first: first.into(), count, generic }, progress)?;
         }
     }
     Ok(())
@@ -173,7 +183,8 @@ fn fill(holder: &Session, arguments: &Arguments, progress: &mut dyn Progress) ->
 
 fn measure(lanes: &mut [Lane], arguments: &Arguments, progress: &mut dyn Progress) -> Result<()> {
     let shape = match arguments.request {
-        Request::Exact => PairShape::Exact,
+        Request::Exact | Request::Step => PairShape::Exact,
+        Request::Commit => PairShape::Commit,
         Request::Trailing => PairShape::TrailingWildcards,
         Request::Leading => PairShape::LeadingWildcards,
         Request::DequeueAll => PairShape::DequeueAll(arguments.own),
@@ -181,9 +192,19 @@ fn measure(lanes: &mut [Lane], arguments: &Arguments, progress: &mut dyn Progres
     let rounds = arguments.seconds.as_millis().div_ceil(TURN.as_millis()) as u32;
     let max_ms = (arguments.seconds / rounds).as_millis() as u32;
     let turns = rounds as usize * lanes.len();
+    for session in lanes.iter().flat_map(|lane| &lane.sessions).filter(|_| arguments.request == Request::Step) {
+        let keys = probe_keys(session, 0);
+        // Beyond the documents of `--held`.
+        let first = u64::from(arguments.held) + u64::from(keys.client);
+        probe(session, Probe::Hold { keys, first, count: 1, generic: false }, progress)?;
+    }
     for turn in 0..turns {
         let lane = &mut lanes[turn % lanes.len()];
         progress.show(&format!("measuring {}", lane.instance.name), Some(turn as f64 / turns as f64));
+        if arguments.request == Request::Step {
+            take_steps(lane, Duration::from_millis(max_ms.into()), progress)?;
+            continue;
+        }
         let probe = |session| Probe::Pairs {
             keys: probe_keys(session, arguments.held.into()),
             shape,
@@ -206,6 +227,32 @@ fn measure(lanes: &mut [Lane], arguments: &Arguments, progress: &mut dyn Progres
     Ok(())
 }
 
+fn probe(session: &Session, probe: Probe, progress: &mut dyn Progress) -> Result<()> {
+    match session.step(Step::Probe(probe), progress)?.outcome {
+        Outcome::Ok => Ok(()),
+        failure => bail!(Failed(failure)),
+    }
+}
+
+fn take_steps(lane: &mut Lane, time: Duration, progress: &mut dyn Progress) -> Result<()> {
+    let began = Instant::now();
+    while began.elapsed() < time {
+        let (session, sent) = (&lane.sessions[lane.steps % lane.sessions.len()], Instant::now());
+        let pair = Probe::Pairs {
+            keys: probe_keys(session, 0),
+            shape: PairShape::Exact,
+            max_pairs: 1,
+            max_ms: 0,
+            trace: false,
+        };
+        probe(session, pair, progress)?;
+        let _ = lane.times.record(sent.elapsed().as_nanos() as u64);
+        lane.steps += 1;
+    }
+    lane.span_ns += began.elapsed().as_nanos() as u64;
+    Ok(())
+}
+
 fn report(running: &Running, lanes: &[Lane], arguments: &Arguments) -> Report {
     let row = |Lane { instance, times, span_ns, .. }: &Lane| Row {
         instance: instance.name.clone(),
@@ -222,6 +269,13 @@ fn report(running: &Running, lanes: &[Lane], arguments: &Arguments) -> Report {
         Request::DequeueAll => {
             format!("Each time is for one dequeue-all of {} locks, in the work process.", arguments.own)
         }
+        Request::Commit => {
+            "Each time is for a lock, an empty update module and `commit wait`, in the work process.".into()
+        }
+        Request::Step => format!(
+            "Each time is for a dialog step with one pair, at the front end; {} sessions take turns.",
+            arguments.sessions
+        ),
         _ => "A pair is one enqueue and its dequeue, timed in the work process.".into(),
     };
     let median = |route| rows.iter().find(|row| row.route == route).map(|row| row.p50_ns.max(1) as f64);

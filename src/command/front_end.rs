@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::net::SocketAddrV4;
 use std::rc::Rc;
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -11,11 +12,12 @@ use anyhow::{Context, Result, anyhow, bail};
 use super::Progress;
 use crate::landscape::{Instance, Service, System};
 use crate::link::{Channel, LinkError};
-use crate::lock::{Holder, InstanceId, SessionId};
-use crate::os::signals::{Interrupted, Interruptible};
+use crate::lock::{InstanceId, SessionId};
+use crate::os::signals::{Deferred, Interrupted, Interruptible};
 use crate::protocol::WorkKind;
 use crate::protocol::dialog::{Detail, Outcome, Step, StepResult};
 use crate::protocol::dispatch::{FromDispatcher, ToDispatcher, ToMessageServer};
+use crate::protocol::program::Caller;
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 /// A step may take as long as it takes, but after this the user is told that it still runs.
@@ -24,17 +26,23 @@ const QUIET_WAIT: Duration = Duration::from_millis(500);
 /// One connection, which all of a front end's sessions on an instance share.
 struct Line {
     channel: Result<Channel, String>,
+    /// The same connection, shared with the heartbeat.
+    sender: Arc<Mutex<Channel>>,
+    /// Dropping it ends the heartbeat.
+    _heartbeat: mpsc::Sender<()>,
     instance: String,
     last_tag: u64,
     /// Results that came while another was awaited.
     early: HashMap<u64, StepResult>,
+    /// The sessions that the dispatcher has ended, and why.
+    ended: HashMap<SessionId, String>,
 }
 
 impl Line {
     fn send(&mut self, message: impl FnOnce(u64) -> ToDispatcher) -> u64 {
         self.last_tag += 1;
-        if let Ok(channel) = &mut self.channel {
-            match channel.send(&message(self.last_tag)) {
+        if self.channel.is_ok() {
+            match self.sender.lock().unwrap_or_else(PoisonError::into_inner).send(&message(self.last_tag)) {
                 Ok(()) => {}
                 Err(error @ LinkError::TooLarge(_)) => {
                     drop(self.early.insert(self.last_tag, Outcome::Error(error.to_string()).into()))
@@ -52,6 +60,7 @@ impl Line {
             }
             match self.channel.as_mut().map(|channel| channel.receive(Some(patience))) {
                 Ok(Ok(FromDispatcher::Result { tag, result })) => drop(self.early.insert(tag, result)),
+                Ok(Ok(FromDispatcher::Ended { session, reason })) => drop(self.ended.insert(session, reason)),
                 Ok(Ok(_)) => {}
                 Ok(Err(LinkError::TimedOut)) => return None,
                 Ok(Err(error)) => self.channel = Err(error.to_string()),
@@ -88,17 +97,29 @@ impl Session {
     }
 
     pub fn wait(&self, tag: u64, progress: &mut dyn Progress) -> Result<StepResult, Interrupted> {
-        self.line.borrow_mut().wait(tag, progress)
+        let mut line = self.line.borrow_mut();
+        let mut result = line.wait(tag, progress)?;
+        if let (true, Outcome::Error(cause), Some(reason)) =
+            (result.session_ended, &mut result.outcome, line.ended.get(&self.id))
+        {
+            cause.clone_from(reason);
+        }
+        Ok(result)
+    }
+
+    /// Cuts the line for this session alone. Gives the tag to wait for.
+    pub fn disconnect(&self) -> u64 {
+        self.line.borrow_mut().send(|tag| ToDispatcher::Disconnect { tag, session: self.id })
     }
 
     pub fn poll(&self, tag: u64, patience: Duration) -> Option<StepResult> {
         self.line.borrow_mut().poll(tag, patience)
     }
 
-    /// False once the dispatcher has gone.
+    /// False once the dispatcher has gone, or has ended the session.
     pub fn is_connected(&self) -> bool {
         // No step has the tag 0, so only the line's end can answer.
-        self.poll(0, Duration::ZERO).is_none()
+        self.poll(0, Duration::ZERO).is_none() && !self.line.borrow().ended.contains_key(&self.id)
     }
 
     pub fn step(&self, step: Step, progress: &mut dyn Progress) -> Result<StepResult, Interrupted> {
@@ -116,7 +137,7 @@ impl FrontEnd {
         &mut self,
         system: &System,
         instance: &Instance,
-        holder: &Holder,
+        caller: &Caller,
         kind: WorkKind,
         progress: &mut dyn Progress,
     ) -> Result<Session> {
@@ -125,7 +146,7 @@ impl FrontEnd {
         loop {
             let is_new = known.is_none();
             let line = known.take().map_or_else(|| connect(system, instance), Ok)?;
-            let tag = line.borrow_mut().send(|tag| ToDispatcher::Logon { tag, holder: holder.clone(), kind });
+            let tag = line.borrow_mut().send(|tag| ToDispatcher::Logon { tag, caller: caller.clone(), kind });
             let result = line.borrow_mut().wait(tag, progress)?;
             // An old line may lead to a dispatcher that has been restarted since.
             if !is_new && line.borrow().channel.is_err() {
@@ -150,7 +171,35 @@ fn connect(system: &System, instance: &Instance) -> Result<Rc<RefCell<Line>>> {
             LinkError::Refused => anyhow!("{name} is not running; `enqlab start {name}` starts it"),
             error => anyhow!("the dispatcher of {name} cannot be reached: {error}"),
         })?;
-    Ok(Rc::new(RefCell::new(Line { channel: Ok(channel), instance: name.clone(), last_tag: 0, early: HashMap::new() })))
+    let sender = Arc::new(Mutex::new(channel.duplicate()?));
+    let _heartbeat = start_heartbeat(&sender, instance.settings.keepalive)?;
+    let (early, ended) = Default::default();
+    Ok(Rc::new(RefCell::new(Line {
+        channel: Ok(channel),
+        sender,
+        _heartbeat,
+        instance: name.clone(),
+        last_tag: 0,
+        early,
+        ended,
+    })))
+}
+
+/// Tells the dispatcher that this process lives, also while its user does nothing.
+fn start_heartbeat(sender: &Arc<Mutex<Channel>>, keepalive: Option<Duration>) -> Result<mpsc::Sender<()>> {
+    let ((handle, dropped), sender) = (mpsc::channel(), Arc::downgrade(sender));
+    let Some(keepalive) = keepalive else { return Ok(handle) };
+    // The thread inherits this mask, so Ctrl-C stays with the main thread.
+    let _masked = Deferred::new();
+    let beat = move || {
+        while dropped.recv_timeout(keepalive / 5) == Err(mpsc::RecvTimeoutError::Timeout)
+            && let Some(sender) = sender.upgrade()
+        {
+            let _ = sender.lock().unwrap_or_else(PoisonError::into_inner).send(&ToDispatcher::Alive);
+        }
+    };
+    std::thread::Builder::new().spawn(beat).context("cannot start a thread")?;
+    Ok(handle)
 }
 
 /// The instance that the user named, or else the one that the message server picks.

@@ -1,29 +1,40 @@
 //! Everything that a user can ask of a lab. Running a [`Command`] gives a [`Report`] and prints nothing.
 
+mod answers;
 mod bench;
 mod explain;
 mod front_end;
+mod jobs;
 mod lifecycle;
+mod load;
 mod locks;
 mod profiles;
+mod programs;
 mod report;
 mod sessions;
 mod trace;
+mod updates;
+mod users;
 mod views;
 
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::Subcommand;
 
+pub use self::answers::Returned;
 pub use self::explain::Explanation;
 pub use self::locks::TableStatistics;
+pub use self::programs::parameter;
 pub use self::report::{Body, Column, Format, Report, ResultCode, Rows};
 pub use self::sessions::{LockAnswer, LockTarget, Logon, Verb};
 pub use self::trace::{Hop, Trace};
 use crate::application::objects::Catalog;
+use crate::application::programs::Library;
 use crate::lab::Lab;
 use crate::landscape::Override;
+use crate::os::signals::Interruptible;
 use crate::protocol::operator::Order;
 
 #[derive(Clone, Debug, PartialEq, Subcommand)]
@@ -69,6 +80,34 @@ pub enum Command {
     /// List the instances with their addresses and routes
     #[command(visible_alias = "sm51")]
     Instances,
+    /// List the sessions, or log a user off
+    #[command(visible_alias = "sm04")]
+    Users {
+        #[command(subcommand)]
+        action: Option<users::Action>,
+    },
+    /// List, repeat or delete update requests; switch the update off and on
+    #[command(visible_alias = "sm13")]
+    Updates {
+        #[command(subcommand)]
+        action: Option<updates::Action>,
+    },
+    /// List, start or cancel batch jobs
+    #[command(visible_alias = "sm37")]
+    Jobs {
+        #[command(subcommand)]
+        action: Option<jobs::Action>,
+    },
+    /// List the programs and check their syntax, or print one
+    Programs { name: Option<String> },
+    /// Read the database
+    Sql {
+        /// One SELECT, in SQLite's dialect
+        #[arg(required = true)]
+        query: Vec<String>,
+    },
+    /// Have many users call a program at the same time
+    Load(load::Arguments),
     /// Show the system log
     #[command(visible_alias = "sm21")]
     Log,
@@ -139,7 +178,23 @@ impl Desk {
         Catalog::load(folders).map(|catalog| catalog.names()).unwrap_or_default()
     }
 
+    pub fn programs(&self) -> Vec<String> {
+        let library = self.lab.running().map(|running| Library::new(&running.system, self.folder().as_deref()));
+        library.map(|library| library.names().map(String::from).collect()).unwrap_or_default()
+    }
+
+    /// Where the user's programs are, as a work process can find it. Without a script, that is the current folder.
+    fn folder(&self) -> Option<String> {
+        let folder =
+            std::path::absolute(PathBuf::from(".").join(self.script_folder.clone().unwrap_or_default())).ok()?;
+        folder.components().collect::<PathBuf>().into_os_string().into_string().ok()
+    }
+
     fn try_run(&mut self, command: &Command) -> Result<Report> {
+        let folder =
+            matches!(command, Command::Jobs { .. } | Command::Programs { .. } | Command::Load(_) | Command::Logon(_))
+                .then(|| self.folder())
+                .flatten();
         let (lab, progress) = (&self.lab, &mut *self.progress);
         match command {
             Command::Up { landscape, overrides, fresh } => {
@@ -155,15 +210,19 @@ impl Desk {
             Command::Status => views::status(&lab.running()?),
             Command::Processes => views::processes(&lab.running()?),
             Command::Instances => views::instances(&lab.running()?),
+            Command::Users { action } => users::run(&lab.running()?, action.as_ref(), progress),
+            Command::Updates { action } => updates::run(&lab.running()?, action.as_ref()),
+            Command::Jobs { action } => jobs::run(&lab.running()?, action.as_ref(), folder, progress),
+            Command::Programs { name } => programs::list(&lab.running()?, name.as_deref(), folder.as_deref()),
+            Command::Sql { query } => programs::sql(&lab.running()?, query),
+            Command::Load(arguments) => load::run(&lab.running()?, arguments, folder, progress),
             Command::Log => views::log(&lab.running()?),
             Command::Locks { view } => locks::run(&lab.running()?, view.as_ref()),
             Command::Trace(arguments) => trace::run(&lab.running()?, arguments, progress),
             Command::Bench(arguments) => bench::run(&lab.running()?, arguments, progress),
             Command::Init { landscape, folder } => profiles::init(landscape, folder),
             Command::Profile(action) => profiles::run(action),
-            Command::Logon(logon) => {
-                self.sessions.logon(&lab.running()?, logon, self.script_folder.as_deref(), progress)
-            }
+            Command::Logon(logon) => self.sessions.logon(&lab.running()?, logon, folder, progress),
             Command::Session { session, verb, awaited } => self.sessions.say(session, verb, *awaited, progress),
             Command::Join { session } => self.sessions.join(session, progress),
         }
@@ -182,4 +241,38 @@ impl Desk {
 /// A start service of this very version answers each order in one way only.
 fn unexpected() -> anyhow::Error {
     anyhow::anyhow!("the start service gave an answer that does not fit the order")
+}
+
+/// Who is at the keyboard, for the system log.
+fn operator_name() -> String {
+    let uid = nix::unistd::getuid();
+    nix::unistd::User::from_uid(uid).ok().flatten().map_or_else(|| format!("uid {uid}"), |user| user.name)
+}
+
+/// An operator's `--reason`.
+fn reason(text: &str) -> Result<String, String> {
+    const MAX_CHARS: usize = 500;
+    (text.chars().count() <= MAX_CHARS)
+        .then(|| text.into())
+        .ok_or_else(|| format!("a reason has at most {MAX_CHARS} characters"))
+}
+
+/// Asks until the answer is yes, and says whether it came in time.
+fn wait_for(
+    activity: &str,
+    patience: Option<Duration>,
+    progress: &mut dyn Progress,
+    mut holds: impl FnMut() -> Result<bool>,
+) -> Result<bool> {
+    let began = Instant::now();
+    while !holds()? {
+        if patience.is_some_and(|patience| began.elapsed() > patience) {
+            return Ok(false);
+        }
+        if began.elapsed() > Duration::from_millis(500) {
+            progress.show(activity, None);
+        }
+        Interruptible::sleep((began.elapsed() / 10).clamp(Duration::from_millis(2), Duration::from_millis(200)))?;
+    }
+    Ok(true)
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::{LockAnswer, TableStatistics, Trace};
+use super::{LockAnswer, Returned, TableStatistics, Trace};
 use crate::source::{BadInput, Finding, Findings};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -44,6 +44,12 @@ pub enum Body {
     /// For programs; the message tells people the same.
     Fields(Value),
     Lock(Box<LockAnswer>),
+    Returned(Returned),
+    /// A program.
+    Source {
+        file: String,
+        text: String,
+    },
     Trace(Trace),
     Statistics(Box<TableStatistics>),
 }
@@ -92,9 +98,11 @@ impl Report {
     pub fn with_rows<T: Serialize + 'static>(
         self,
         rows: Vec<T>,
-        columns: &'static [Column],
+        columns: &[Column<&str>],
         if_none: &'static str,
     ) -> Self {
+        let columns =
+            columns.iter().map(|&Column(field, title, format)| Column(field.into(), title.into(), format)).collect();
         let count = rows.len();
         let row = Box::new(move |index: usize| {
             rows.get(index).and_then(|row| serde_json::to_value(row).ok()).unwrap_or_default()
@@ -127,7 +135,7 @@ impl From<anyhow::Error> for Report {
 /// Typed rows, each turned into JSON only when it is needed, since there may be a million.
 pub struct Rows {
     /// The fields that people see.
-    pub columns: &'static [Column],
+    pub columns: Vec<Column<String>>,
     pub if_none: &'static str,
     pub count: usize,
     row: Box<dyn Fn(usize) -> Value>,
@@ -140,7 +148,7 @@ impl Rows {
 }
 
 /// A field's name, its title and its format.
-pub struct Column(pub &'static str, pub &'static str, pub Format);
+pub struct Column<S = &'static str>(pub S, pub S, pub Format);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -150,7 +158,9 @@ pub enum Format {
     Count,
     Nanos,
     Millis,
+    /// Blank unless it is set.
     Flag,
+    YesNo,
     /// A field made by [`timestamp`].
     Time,
 }

@@ -1,7 +1,7 @@
 //! The sessions of a script or a shell, by the names that the user gave them.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -9,18 +9,19 @@ use anyhow::{Result, anyhow, bail};
 use serde::Serialize;
 use serde_json::json;
 
+use super::answers::{describe, report_of};
 use super::explain::{Explanation, explain};
 use super::front_end::{self, FrontEnd, choose_instance};
 use super::trace::{Hop, hops};
-use super::views::counted;
-use super::{Body, Progress, Report, ResultCode};
+use super::{Body, Progress, Report};
 use crate::application::objects::{Catalog, ObjectCall, Resolved, mail_address_warning};
 use crate::lab::Running;
 use crate::landscape::Landscape;
 use crate::lock::{Holder, LockRequest};
 use crate::protocol::WorkKind;
-use crate::protocol::dialog::{Detail, LockOptions, Outcome, Step, StepResult};
+use crate::protocol::dialog::{LockOptions, Outcome, Step, StepResult};
 use crate::protocol::enqueue::Route;
+use crate::protocol::program::Caller;
 use crate::source::{BadInput, Findings};
 
 /// How long the end of a script waits for a silent system. After that the dispatchers finish the job.
@@ -50,6 +51,7 @@ pub enum Verb {
         target: LockTarget,
         collect: bool,
     },
+    Disconnect,
     /// One that needs no preparation.
     Step(Step),
 }
@@ -108,7 +110,7 @@ impl Sessions {
         &mut self,
         running: &Running,
         logon: &Logon,
-        script_folder: Option<&Path>,
+        folder: Option<String>,
         progress: &mut dyn Progress,
     ) -> Result<Report> {
         let Logon { session: name, holder, instance } = logon;
@@ -117,13 +119,14 @@ impl Sessions {
         }
         let system = &running.system;
         let instance = choose_instance(system, instance.as_deref())?;
-        let session = self.front_end.logon(system, instance, holder, WorkKind::Dialog, progress)?;
+        let caller = Caller { holder: holder.clone(), folder };
+        let session = self.front_end.logon(system, instance, &caller, WorkKind::Dialog, progress)?;
         let fields = json!({ "user": holder.user(), "instance": instance.name, "session": session.id.to_string() });
         let named = Named {
             session,
             client: holder.client(),
             landscape: Rc::new(system.landscape.clone()),
-            folders: system.profile_folder().into_iter().chain(script_folder.map(PathBuf::from)).collect(),
+            folders: system.profile_folder().into_iter().chain(caller.folder.map(PathBuf::from)).collect(),
             unjoined: VecDeque::new(),
             ended: false,
         };
@@ -202,29 +205,20 @@ impl Named {
     }
 
     fn send(&self, verb: &Verb) -> Result<Sent> {
-        let target = match verb {
-            Verb::Enqueue { target, .. } | Verb::Dequeue { target, .. } => target,
-            Verb::Step(step) => {
-                return Ok(Sent {
-                    tag: self.session.send(step.clone()),
-                    result: None,
-                    locks: Vec::new(),
-                    warnings: Vec::new(),
-                });
-            }
+        let plain = |tag| Ok(Sent { tag, result: None, locks: Vec::new(), warnings: Vec::new() });
+        let (target, enqueues, options, collect) = match verb {
+            Verb::Enqueue { target, options, collect } => (target, true, *options, *collect),
+            Verb::Dequeue { target, collect } => (target, false, LockOptions::default(), *collect),
+            Verb::Disconnect => return plain(self.session.disconnect()),
+            Verb::Step(step) => return plain(self.session.send(step.clone())),
         };
         let Resolved { locks, mut warnings } = self.resolve(target)?;
         let shown = locks.iter().filter(|_| matches!(target, LockTarget::Object(_)));
         let shown = shown
             .map(|lock| ObjectLock { mode: lock.mode.letter(), name: lock.key.name(), argument: lock.key.argument() })
             .collect();
-        warnings.retain(|_| matches!(verb, Verb::Enqueue { .. }));
-        let step = match *verb {
-            Verb::Enqueue { collect: true, .. } => Step::Collect { enqueues: locks, dequeues: Vec::new() },
-            Verb::Enqueue { options, .. } => Step::Enqueue { locks, options },
-            Verb::Dequeue { collect: true, .. } => Step::Collect { enqueues: Vec::new(), dequeues: locks },
-            _ => Step::Dequeue { locks },
-        };
+        warnings.retain(|_| enqueues);
+        let step = Step::lock(enqueues, locks, options, collect);
         Ok(Sent { tag: self.session.send(step), result: None, locks: shown, warnings })
     }
 
@@ -244,44 +238,19 @@ impl Named {
         let Some(Sent { result: Some(result), locks, warnings, .. }) = take(&mut self.unjoined) else {
             bail!(BadInput(format!("the session {name} has no line with `&` to join")));
         };
-        let StepResult { outcome, lock_time_ns, trail, detail, .. } = result;
+        let StepResult { outcome, lock_time_ns, trail, detail, warnings: more, .. } = result;
         let refusal = if let Outcome::ForeignLock(refusal) = &outcome {
             Some(explain(refusal, self.session.id, &self.landscape))
         } else {
             None
         };
-        let mut report = Report { warnings, ..report_of(outcome) };
+        let mut report = Report { warnings: [warnings, more].concat(), ..report_of(outcome) };
         if let Some((route, time_ns)) = lock_time_ns {
             let hops = hops(&trail, &self.landscape);
             report.body = Body::Lock(Box::new(LockAnswer { route, time_ns, refusal, locks, hops }));
-        } else if let Detail::Collected(count) = detail {
-            report.message = Some(format!("collected; the container holds {}", counted(count as usize, "request")));
-            report = report.with_fields(json!({ "collected": count }));
+        } else {
+            report = describe(report, detail);
         }
         Ok(report)
     }
-}
-
-pub(super) fn report_of(outcome: Outcome) -> Report {
-    let (result, message) = match outcome {
-        Outcome::Ok => return Report::default(),
-        Outcome::ForeignLock(refusal) => (
-            ResultCode::ForeignLock,
-            match &refusal.held {
-                Some(held) => format!("{} is locked by {}", refusal.requested.key, held.holder.user()),
-                None => format!("there is no optimistic lock on {} to promote", refusal.requested.key),
-            },
-        ),
-        Outcome::Overflow { capacity } => (
-            ResultCode::Overflow,
-            format!("the lock table has room for {capacity} entries only; release locks, or raise enque/table_size"),
-        ),
-        Outcome::SystemFailure(cause) => (ResultCode::SystemFailure, cause),
-        Outcome::TransactionReset => (
-            ResultCode::TransactionReset,
-            "the transaction lost its locks with the lock table; the session goes on with a new one".into(),
-        ),
-        Outcome::Error(cause) => (ResultCode::Error, cause),
-    };
-    Report { result, ..Report::done(message) }
 }

@@ -4,15 +4,16 @@ use anyhow::Result;
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 
+use super::answers::report_of;
 use super::bench::probe_keys;
 use super::front_end::{FrontEnd, choose_instance};
-use super::sessions::report_of;
 use super::{Body, Progress, Report};
 use crate::lab::Running;
 use crate::landscape::Landscape;
-use crate::lock::Holder;
+
 use crate::protocol::dialog::{Outcome, PairShape, Probe, Step};
 use crate::protocol::enqueue::{Route, Trail};
+use crate::protocol::program::Caller;
 use crate::protocol::{Role, WorkKind};
 
 #[derive(Clone, Debug, PartialEq, Args)]
@@ -67,7 +68,7 @@ pub fn run(running: &Running, arguments: &Arguments, progress: &mut dyn Progress
     let session = FrontEnd::default().logon(
         system,
         instance,
-        &Holder::system(),
+        &Caller::system(),
         WorkKind::ALL[arguments.from as usize],
         progress,
     )?;

@@ -12,7 +12,7 @@ use crate::lab::{Operator, Running};
 use crate::landscape::{Instance, Service, System};
 use crate::protocol::dispatch::HoldReason;
 use crate::protocol::enqueue::Route;
-use crate::protocol::operator::{Cursor, JournalKind, Order, Process, Response, WorkProcessState};
+use crate::protocol::operator::{Cursor, Inquiry, JournalKind, Order, Process, Response, WorkProcessState};
 use crate::protocol::{Role, WorkKind};
 
 pub fn counted(count: usize, noun: &str) -> String {
@@ -34,6 +34,17 @@ pub(super) fn gather<'a, T: Send>(
         }
     }
     (answers, report)
+}
+
+/// Asks every dispatcher, and adds up their counts.
+pub(super) fn tell_dispatchers(running: &Running, inquiry: &Inquiry) -> (u64, Report) {
+    let (counts, report) = gather(running, |operator| count(operator, &Order::Dispatcher(inquiry.clone())));
+    (counts.into_iter().map(|(_, count)| count).sum(), report)
+}
+
+pub(super) fn count(operator: &mut Operator, order: &Order) -> Result<u64> {
+    let Response::Count(count) = operator.ask(order)? else { return Err(unexpected()) };
+    Ok(count)
 }
 
 fn ask_processes(operator: &mut Operator) -> Result<(Vec<Process>, Vec<String>)> {
@@ -190,6 +201,7 @@ pub fn processes(running: &Running) -> Result<Report> {
         },
         reason: state.hold.map(|reason| match reason {
             HoldReason::Enqueue => "ENQ",
+            HoldReason::Update => "UPD",
         }),
         user: state.holder.as_ref().map(|holder| holder.user().into()),
         tcode: state.holder.as_ref().map(|holder| holder.tcode().into()),
@@ -199,7 +211,9 @@ pub fn processes(running: &Running) -> Result<Report> {
         cpu_ns: state.cpu_ns,
     };
     let (answers, report) = gather(running, |operator| {
-        let Response::WorkProcesses(states) = operator.ask(&Order::WorkProcesses)? else { return Err(unexpected()) };
+        let Response::WorkProcesses(states) = operator.ask(&Order::Dispatcher(Inquiry::WorkProcesses))? else {
+            return Err(unexpected());
+        };
         Ok(states.into_iter().map(|state| row(operator.instance, state)).collect::<Vec<_>>())
     });
     Ok(report.with_rows(answers.into_iter().flat_map(|(_, rows)| rows).collect(), COLUMNS, "No work process runs."))

@@ -9,6 +9,7 @@ use super::retry::{PAUSE, RetryPolicy};
 use crate::landscape::{Instance, Landscape};
 use crate::link::{Channel, LinkError};
 use crate::lock::{InstanceId, Verdict};
+use crate::os::signals::Interruptible;
 use crate::protocol::Role;
 use crate::protocol::dialog::LockOptions;
 use crate::protocol::dispatch::{Cargo, Envelope, HoldReason, ToDispatcher, ToWorkProcess};
@@ -38,6 +39,8 @@ pub struct Client {
     delay_max: u32,
     /// The stamps of the last traced request.
     pub trail: Trail,
+    /// The entries that the last requester held after its request.
+    pub held: u32,
 }
 
 impl Client {
@@ -58,6 +61,7 @@ impl Client {
             ticket,
             policy: RetryPolicy { timeout: settings.con_timeout, retries: settings.con_retries },
             delay_max: settings.delay_max,
+            held: 0,
             trail: Trail::default(),
         }
     }
@@ -82,7 +86,7 @@ impl Client {
     ) -> Result<Option<Verdict>, Unreachable> {
         let (mut tries, mut waited_ms) = (1, 0);
         loop {
-            let will_wait = options.wait && tries < self.delay_max;
+            let will_wait = options.wait && tries < self.delay_max && Interruptible::check().is_ok();
             let attempt =
                 Attempt { ticket: self.ticket, first_sequence: self.ticket.sequence + 1, will_wait, waited_ms };
             let answer = match self.deliver(attempt, requester, operation, options.trace, persistence) {
@@ -94,7 +98,7 @@ impl Client {
                 }
             };
             requester.given_up.clear();
-            requester.life = answer.life;
+            (requester.life, self.held) = (answer.life, answer.held);
             // A refusal that names no holder is a lost optimistic lock, which no wait brings back.
             if !(will_wait && matches!(&answer.verdict, Some(Verdict::Refused(refusal)) if refusal.held.is_some())) {
                 return Ok(answer.verdict);
@@ -139,7 +143,8 @@ impl Client {
                 spent += timeout;
             }
             tracing::warn!(failures, "the lock table did not answer: {cause}");
-            match self.policy.next_timeout(failures, spent).filter(|_| persistence == Persistence::Retry) {
+            let goes_on = persistence == Persistence::Retry && Interruptible::check().is_ok();
+            match self.policy.next_timeout(failures, spent).filter(|_| goes_on) {
                 Some(next) => (timeout, spent) = (next, spent + PAUSE),
                 None => return Err(cause),
             }

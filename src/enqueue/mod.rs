@@ -1,11 +1,15 @@
 //! The lock table, the service that executes requests on it, and the client that reaches it.
 
+mod backup;
 mod client;
+mod desk;
 mod history;
 mod retry;
 mod service;
+mod store;
 mod table;
 mod waits;
 
-pub use client::{Client, Persistence};
-pub use service::{Service, Store};
+pub use client::{Client, DispatcherLine, Persistence};
+pub use service::Service;
+pub use store::Store;

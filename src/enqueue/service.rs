@@ -1,93 +1,35 @@
 //! Executes requests on the table. Every route ends here.
 
-use std::os::fd::{AsRawFd, RawFd};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
-
-use super::table::{Admission, Counter, LockTable, Shape, Table};
-use super::{history, waits};
+use super::desk::Desk;
+use super::table::{Counter, LockTable, Table};
+use super::{Store, waits};
 use crate::journal::Journal;
-use crate::landscape::{SegmentKind, System};
-use crate::lock::{Entry, Verdict, size};
-use crate::os::guarded::MutexError;
-use crate::os::slots::Slots;
-use crate::protocol::enqueue::{Answer, Attempt, Cause, Operation, Requester, Unreachable};
+use crate::landscape::System;
+use crate::lock::{Entry, OwnerId, Verdict};
+use crate::os::failpoint;
+use crate::os::guarded::{Guarded, MutexError};
+use crate::protocol::enqueue::{Answer, Attempt, Cause, Operation, Request, Requester, Unreachable};
 use crate::protocol::event::Event;
 use crate::protocol::operator::{JournalKind, Statistics, Wait};
+
+/// After this, a commit syncs by itself: the process whose turn it is may be paused.
+const SYNC_TURN_PATIENCE: Duration = Duration::from_millis(500);
 
 /// Reading the clock costs as much as a request, so after a process's first requests only one in
 /// this many is timed. It is prime, so that it does not fall in step with a pattern of requests.
 const TIMED_ONE_IN: u64 = 127;
 const ALWAYS_TIMED: u64 = 1000;
-/// A program that loops on a full table must not flush the system log.
-const OVERFLOWS_LOGGED_PER_SECOND: u32 = 20;
-
-/// The table's segments, as a dispatcher creates them and its work processes inherit them.
-pub struct Store {
-    table: LockTable,
-    waiters: Slots,
-}
-
-impl Store {
-    fn shape(system: &System) -> Shape {
-        let landscape = &system.landscape;
-        Shape {
-            capacity: size::capacity(landscape.enqueue_instance().settings.table_kb),
-            instances: landscape.instances.len() as u32,
-            clients: landscape.work_processes() as u32,
-        }
-    }
-
-    fn name(system: &System, kind: SegmentKind) -> String {
-        system.segment(system.landscape.enqueue_instance(), kind)
-    }
-
-    /// Call it before any other process can know of the table, so that the mutex is certain to be free.
-    pub fn create(system: &System, log: &mut Journal) -> Result<Self> {
-        let shape = Self::shape(system);
-        let mut table = LockTable::create(&Self::name(system, SegmentKind::Locks), shape)?;
-        let records = system.landscape.enqueue_instance().settings.lock_history;
-        table.with(Duration::ZERO, |table| table.switch_history(records))?;
-        // Created last: whoever can open it finds the table ready.
-        let waiters = Slots::create(&Self::name(system, SegmentKind::Waits), waits::SLOT_BYTES)?;
-        let mut history = Journal::new(system.journal(system.landscape.enqueue_instance(), JournalKind::LockHistory));
-        if !history.is_empty() {
-            history.write(Event::TableLost);
-        }
-        log.write(Event::TableCreated { capacity: shape.capacity });
-        Ok(Self { table, waiters })
-    }
-
-    pub fn open(system: &System) -> Result<Self> {
-        crate::os::segment::require(&Self::name(system, SegmentKind::Locks))?;
-        let waiters = Slots::open(&Self::name(system, SegmentKind::Waits), waits::SLOT_BYTES)?;
-        Ok(Self { table: LockTable::open(&Self::name(system, SegmentKind::Locks), Self::shape(system))?, waiters })
-    }
-
-    /// What a forked child must keep open.
-    pub fn descriptor(&self) -> RawFd {
-        self.waiters.as_raw_fd()
-    }
-}
-
 pub struct Service {
     table: LockTable,
+    synced: Guarded,
     desk: Desk,
     log: Journal,
     history: Journal,
     patience: Duration,
     requests: u64,
-}
-
-/// What a request works with besides the table.
-struct Desk {
-    system: Rc<System>,
-    waiters: Slots,
-    /// Written once the mutex is free again.
-    events: Vec<Event>,
-    overflows_logged: (Instant, u32),
 }
 
 impl Service {
@@ -98,7 +40,8 @@ impl Service {
             table: store.table,
             log: Journal::new(system.journal(instance, JournalKind::SystemLog)),
             history: Journal::new(system.journal(instance, JournalKind::LockHistory)),
-            desk: Desk { system, waiters: store.waiters, events: Vec::new(), overflows_logged: (Instant::now(), 0) },
+            synced: store.synced,
+            desk: Desk::new(system, store.waiters),
             patience,
             requests: 0,
         }
@@ -131,6 +74,73 @@ impl Service {
         requester: &Requester,
         operation: &Operation,
     ) -> Result<Answer, Unreachable> {
+        let mut answer = self.execute_unsynced(attempt, requester, operation);
+        if self.desk.unsynced.is_some() {
+            self.sync(std::slice::from_mut(&mut answer));
+        }
+        answer
+    }
+
+    /// Commits, which share one sync.
+    pub fn execute_all<'a>(&mut self, requests: impl Iterator<Item = &'a Request>) -> Vec<Result<Answer, Unreachable>> {
+        let mut answers: Vec<_> = requests
+            .map(|request| self.execute_unsynced(&request.attempt, &request.requester, &request.operation))
+            .collect();
+        self.sync(&mut answers);
+        answers
+    }
+
+    /// Makes these answers true: what they acknowledge is on disk, or they say that it is not.
+    #[cold]
+    fn sync(&mut self, answers: &mut [Result<Answer, Unreachable>]) {
+        let Some(change) = self.desk.unsynced.take() else { return };
+        failpoint::reach("commit.flagged");
+        let Err(cause) = self.sync_up_to(change) else { return failpoint::reach("commit.synced") };
+        for answer in answers.iter_mut().flatten().filter(|answer| answer.verdict == Some(Verdict::Done)) {
+            answer.verdict = Some(Verdict::NotBackedUp(cause.clone()));
+        }
+        // After a failed sync nothing is known about the file, so the next change writes a new one.
+        let _ = self.enter(|table, _| {
+            table.set_backup_mark([0; 3]);
+            table.commit();
+        });
+        self.log.write(Event::BackupFailed { cause });
+    }
+
+    fn sync_up_to(&mut self, change: u64) -> Result<(), String> {
+        let mut turn = self.synced.lock(SYNC_TURN_PATIENCE).ok();
+        if let Some(turn) = &mut turn {
+            if turn.owner_died() {
+                turn.bytes().fill(0);
+                turn.mark_repaired();
+            }
+            if turn.bytes().first_chunk().is_some_and(|synced| u64::from_ne_bytes(*synced) >= change) {
+                return Ok(());
+            }
+        }
+        failpoint::reach("backup.sync");
+        let (written, [inode, ..]) = self
+            .table
+            .with(self.patience, |table| {
+                table.count(Counter::BackupSyncs, 1);
+                (table.change() - 1, table.backup_mark())
+            })
+            .map_err(|error| error.to_string())?;
+        if inode == 0 {
+            return Err("another sync of the backup file has just failed".into());
+        }
+        self.desk.backup.sync(inode)?;
+        turn.iter_mut().for_each(|turn| turn.bytes().copy_from_slice(&written.to_ne_bytes()));
+        Ok(())
+    }
+
+    #[inline]
+    fn execute_unsynced(
+        &mut self,
+        attempt: &Attempt,
+        requester: &Requester,
+        operation: &Operation,
+    ) -> Result<Answer, Unreachable> {
         self.requests += 1;
         let weight = if self.requests <= ALWAYS_TIMED { 1 } else { TIMED_ONE_IN };
         let arrived = (weight == 1 || self.requests.is_multiple_of(TIMED_ONE_IN)).then(Instant::now);
@@ -151,6 +161,14 @@ impl Service {
             let _ = self.enter(|table, _| table.count(Counter::ServerTimeNs, server_ns));
         }
         answer
+    }
+
+    /// For an operator, who deletes the request.
+    pub fn release_inherited(&mut self, update: OwnerId) -> Result<(), MutexError> {
+        self.enter(|table, desk| {
+            desk.end_update(table, update, Cause::UpdateDeleted);
+            table.commit();
+        })
     }
 
     pub fn page(&mut self, cursor: u32) -> Result<(Vec<Entry>, Option<u32>), MutexError> {
@@ -184,117 +202,6 @@ impl Service {
         }
         let on = on.unwrap_or(was_on);
         self.enter(|table, _| table.switch_history(on)).map(|()| on)
-    }
-}
-
-impl Desk {
-    #[inline]
-    fn serve(
-        &mut self,
-        table: &mut Table,
-        attempt: &Attempt,
-        requester: &Requester,
-        operation: &Operation,
-    ) -> Result<Answer, Unreachable> {
-        let session = requester.owners.session;
-        match session.start().cmp(&table.known_start(session)) {
-            std::cmp::Ordering::Less => return Err(Unreachable::Overtaken),
-            std::cmp::Ordering::Equal => {}
-            std::cmp::Ordering::Greater => self.clear_earlier_starts(table, requester, operation),
-        }
-        let admission = table.admit(attempt);
-        for &ticket in &requester.given_up {
-            table.fence(ticket);
-        }
-        let verdict = match admission {
-            Admission::Late => {
-                table.commit();
-                return Err(Unreachable::Overtaken);
-            }
-            Admission::Repeated => Some(Verdict::Done),
-            Admission::New => self.perform(table, requester, operation),
-        };
-        if matches!(verdict, Some(Verdict::Done)) {
-            table.mark_applied(attempt.ticket);
-        }
-        table.commit();
-        if attempt.will_wait || attempt.waited_ms > 0 {
-            waits::note(table, &self.waiters, attempt, requester, verdict.as_ref(), &mut self.events);
-        }
-        let life = match requester.life {
-            // Until the transaction is reset, each of its lock requests must learn of the loss.
-            Some(life) if life != table.life() => Some(life),
-            _ => table.holds_any(requester.owners).then(|| table.life()),
-        };
-        Ok(Answer { verdict, life })
-    }
-
-    #[cold]
-    fn clear_earlier_starts(&mut self, table: &mut Table, requester: &Requester, operation: &Operation) {
-        let session = requester.owners.session;
-        table.clear_earlier_starts(session);
-        table.count(Counter::CleanupRequests, 1);
-        let cause = if let Operation::Announce { cause } = operation { *cause } else { Cause::InstanceRestarted };
-        history::releases(table, cause, &mut self.events);
-        let entries = table.changed_entries().len() as u32;
-        if entries > 0 {
-            let of_instance = self.system.landscape.name_of(session.instance()).into();
-            self.events.push(Event::InstanceCleared { of_instance, entries });
-        }
-        table.commit();
-    }
-
-    #[inline]
-    fn perform(&mut self, table: &mut Table, requester: &Requester, operation: &Operation) -> Option<Verdict> {
-        let owners = requester.owners;
-        match operation {
-            Operation::Locks { enqueues, dequeues } => {
-                let lost = requester.life.is_some_and(|life| life != table.life());
-                let verdict = (!lost).then(|| table.apply(owners, &requester.holder, enqueues, dequeues));
-                table.count(Counter::EnqueueRequests, enqueues.len() as u64);
-                match &verdict {
-                    Some(Verdict::Done) => table.count(Counter::DequeueRequests, dequeues.len() as u64),
-                    Some(Verdict::Refused(_)) => table.count(Counter::EnqueueRejects, 1),
-                    Some(Verdict::Overflow { capacity }) => self.overflow(table, requester, *capacity),
-                    None => {
-                        table.count(Counter::EnqueueErrors, enqueues.len() as u64);
-                        table.count(Counter::DequeueRequests, dequeues.len() as u64);
-                        table.count(Counter::DequeueErrors, dequeues.len() as u64);
-                    }
-                }
-                if table.history_on() {
-                    history::requests(table, requester, (enqueues, dequeues), verdict.as_ref(), &mut self.events);
-                }
-                return verdict;
-            }
-            Operation::Release { scope, cause } => {
-                table.release(owners, *scope);
-                table.count(Counter::DequeueAllRequests, 1);
-                history::releases(table, *cause, &mut self.events);
-            }
-            Operation::ReleaseSession { cause } => {
-                table.release_sessions(|session| session == owners.session);
-                table.count(Counter::CleanupRequests, 1);
-                history::releases(table, *cause, &mut self.events);
-            }
-            Operation::Announce { .. } => {}
-        }
-        Some(Verdict::Done)
-    }
-
-    #[cold]
-    fn overflow(&mut self, table: &mut Table, requester: &Requester, capacity: u32) {
-        table.count(Counter::EnqueueErrors, 1);
-        table.count(Counter::Overflows, 1);
-        let (since, logged) = &mut self.overflows_logged;
-        if since.elapsed() >= Duration::from_secs(1) {
-            (*since, *logged) = (Instant::now(), 0);
-        }
-        if *logged < OVERFLOWS_LOGGED_PER_SECOND {
-            *logged += 1;
-            let user = requester.holder.user().into();
-            self.events.push(Event::Overflow { capacity, user, largest: table.largest_owners(3) });
-        }
     }
 }
 

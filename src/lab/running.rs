@@ -30,20 +30,18 @@ pub struct Operator<'a> {
 }
 
 impl Operator<'_> {
+    fn connect(&self) -> Result<Channel, LinkError> {
+        Channel::connect(self.system.address(self.instance, Service::Control), &self.system.secret, CONNECT_PATIENCE)
+    }
+
     pub fn ask(&mut self, order: &Order) -> Result<Response> {
         let patience = Duration::from_secs(match order {
             Order::Start | Order::Verify => 150,
             Order::Stop => 30,
             _ => 10,
         });
-        let connect = || {
-            Channel::connect(
-                self.system.address(self.instance, Service::Control),
-                &self.system.secret,
-                CONNECT_PATIENCE,
-            )
-        };
-        let answer = self.channel.take().map_or_else(connect, Ok).and_then(|mut channel| {
+
+        let answer = self.channel.take().map_or_else(|| self.connect(), Ok).and_then(|mut channel| {
             let response: Result<Response, String> = channel.call(order, patience)?;
             self.channel = Some(channel);
             Ok(response)
@@ -62,6 +60,17 @@ impl Operator<'_> {
 impl Running<'_> {
     pub fn operator<'a>(&'a self, instance: &'a Instance) -> Operator<'a> {
         Operator { system: &self.system, instance, channel: None }
+    }
+
+    /// For the database, which every start service reaches. The lock table's comes first.
+    pub fn any_operator(&self) -> Operator<'_> {
+        let first = self.system.landscape.enqueue_instance();
+        let others = self.system.landscape.instances.iter().filter(|instance| instance.id != first.id);
+        let connected = |instance| {
+            let operator = self.operator(instance);
+            Some(Operator { channel: Some(operator.connect().ok()?), ..operator })
+        };
+        [first].into_iter().chain(others).find_map(connected).unwrap_or_else(|| self.operator(first))
     }
 
     /// Works on several instances at once, so that one that hangs costs its deadline only once.

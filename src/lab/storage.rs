@@ -10,7 +10,7 @@ use nix::unistd::{Uid, User, geteuid};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::landscape::{LabFolder, Origin};
+use crate::landscape::{LabFolder, Origin, System};
 use crate::os::stored::{Stored, create_private_folder};
 use crate::source::BadInput;
 
@@ -29,6 +29,16 @@ struct Tenant {
 }
 
 impl Stored for Tenant {
+    const FORMAT: u32 = 1;
+}
+
+/// Says where the last start kept the backup file, relative to the lab's `usr`.
+#[derive(Serialize, Deserialize)]
+struct BackupPlace {
+    path: String,
+}
+
+impl Stored for BackupPlace {
     const FORMAT: u32 = 1;
 }
 
@@ -142,4 +152,34 @@ pub fn activate(folder: &LabFolder, origin: &Origin, fresh: bool) -> Result<()> 
         Tenant { landscape }.save(&tenant_file)?;
     }
     Ok(())
+}
+
+/// The backup file follows the lock table to another instance, or the locks of pending updates would be lost.
+pub fn place_backup_file(system: &System) -> Result<()> {
+    let (record, new) = (system.system_folder().join("SYS/backup.json"), system.backup_file());
+    let path = system.landscape.enqueue_instance().settings.backup_file.clone();
+    new.parent().map(create_private_folder).transpose()?;
+    match BackupPlace::load(&record)? {
+        Some(last) if last.path == path => return Ok(()),
+        Some(last) => {
+            let old = system.folder.active().join(&last.path);
+            anyhow::ensure!(
+                Path::new(&last.path).is_relative() && !last.path.split('/').any(|part| part == ".."),
+                "{} is damaged",
+                record.display()
+            );
+            if old.is_file() {
+                anyhow::ensure!(
+                    !new.exists(),
+                    "the backup file {} cannot move to {}, which exists",
+                    old.display(),
+                    new.display()
+                );
+                std::fs::rename(&old, &new)
+                    .with_context(|| format!("cannot move {} to {}", old.display(), new.display()))?;
+            }
+        }
+        None => {}
+    }
+    BackupPlace { path }.save(&record)
 }

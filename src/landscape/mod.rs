@@ -97,6 +97,14 @@ impl Landscape {
         if instance.id == self.enqueue_instance { Route::Inline } else { Route::MessageServer }
     }
 
+    /// The instances that may get this one's update requests, and have processes of this kind.
+    pub fn update_servers<'a>(&'a self, from: &'a Instance, kind: WorkKind) -> impl Iterator<Item = &'a Instance> {
+        let named = from.settings.update_server.as_ref();
+        self.instances.iter().filter(move |instance| {
+            instance.count(kind) > 0 && named.is_none_or(|name| name.eq_ignore_ascii_case(&instance.server_name))
+        })
+    }
+
     pub fn work_processes(&self) -> usize {
         self.instances.iter().flat_map(|instance| instance.work_processes).map(usize::from).sum()
     }

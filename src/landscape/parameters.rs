@@ -15,6 +15,9 @@ pub enum Kind {
     },
     Switch,
     TableSize,
+    Seconds,
+    /// A file. Whatever it says, it lies inside the lab.
+    Path,
     /// A port's number, or the name of a service, which stands for the customary port.
     Port,
     OneOf(&'static [&'static str]),
@@ -68,12 +71,21 @@ parameters! {
     UPDATE2 "rdisp/wp_no_vb2", PROCESSES, Is("0"), "Work processes for V2 updates";
     ENQUEUE "rdisp/wp_no_enq", PROCESSES, Derived("1 where the lock table is, else 0"), "Enqueue work processes";
     QUEUE "rdisp/elem_per_queue", Number { min: 1, max: 1_000_000 }, Is("2000"), "Requests that each of a dispatcher's queues holds";
+    RUN_TIME "rdisp/max_wprun_time", Seconds, Is("600"), "How long a dialog step or an update may run; 0 is no limit";
+    KEEPALIVE "rdisp/keepalive", Seconds, Is("1200"), "How long a silent front end keeps its sessions; 0 is for ever";
+    AUTO_LOGOUT "rdisp/gui_auto_logout", Seconds, Is("0"), "How long a session may be idle; 0 is for ever";
+    BATCH_TIME "rdisp/btctime", Seconds, Is("60"), "How often the scheduler looks for jobs whose time has come; 0 is never";
+    UPDATE_START "rdisp/vbstart", Switch, Is("1"), "Whether pending update requests run after a start, or wait for `updates repeat`";
+    UPDATE_DISPATCHING "rdisp/vb_dispatching", Switch, Is("1"), "Whether update requests are spread over the instances";
+    UPDATE_NAME "rdisp/vbname", Name, Is("$(rdisp/myname)"), "The server name of the instance that gets them otherwise";
     TRACE "rdisp/TRACE", Number { min: 0, max: 3 }, Is("1"), "Level of the `dev_*` traces: 0 errors, 1 events, 2 requests, 3 messages";
     TABLE_SIZE "enque/table_size", TableSize, Is("4096"), "The size of the lock table; 4096 KB hold 3,715 entries";
     LOCATION "enque/process_location", OneOf(&["LOCAL", "REMOTEWP", "OPTIMIZE"]), Is("OPTIMIZE"), "Only checked: `rdisp/enqname` decides the route, and `REMOTESA` is refused";
     CON_TIMEOUT "enque/con_timeout", Number { min: 1, max: 3_600_000 }, Is("5000"), "Milliseconds that one try to reach the lock table may take";
     CON_RETRIES "enque/con_retries", Number { min: 0, max: 100_000 }, Is("60"), "Further tries, a second apart, before `system_failure`";
     DELAY_MAX "enque/delay_max", Number { min: 0, max: 100_000 }, Is("5"), "Tries, a second apart, of a request with `wait`";
+    BACKUP_FILE "enque/backup_file", Path, Is("$(DIR_LOGGING)/ENQBCK"), "Where inherited locks are saved, below the lab's folder";
+    DATABASE_TIMEOUT "enqlab/db_timeout", Seconds, Is("30"), "How long a step waits for the database's write lock";
     HISTORY "enqlab/lock_history", Switch, Is("FALSE"), "Whether `locks history` records from the start";
 }
 
@@ -83,7 +95,7 @@ const LOOKALIKES: &[&str] = &[
     "rdisp/wp_no_gw",
     "rdisp/myhost",
     "rdisp/btcname",
-    "rdisp/vbname",
+    "enq/backup_file",
     "rdisp/snaname",
     "rdisp/atpname",
     "rdisp/j2eename",
@@ -140,6 +152,21 @@ impl Kind {
                     [("KB", 1), ("K", 1), ("MB", 1 << 10), ("M", 1 << 10), ("GB", 1 << 20), ("G", 1 << 20), ("", 1)];
                 scaled(&upper, &units).filter(|kb| (1..=size::MAX_KB).contains(kb)).map(Value::Number)
             }
+            Seconds => {
+                let units = [
+                    ("SECONDS", 1),
+                    ("MINUTES", 60),
+                    ("HOURS", 3600),
+                    ("DAYS", 86_400),
+                    ("S", 1),
+                    ("M", 60),
+                    ("H", 3600),
+                    ("D", 86_400),
+                    ("", 1),
+                ];
+                scaled(&upper, &units).filter(|seconds| *seconds <= u32::MAX.into()).map(Value::Number)
+            }
+            Path => inside_lab(text).map(Value::Text),
             Port if text.starts_with("sapms") => Some(Value::Number(0)),
             Port => number(text).filter(|port| matches!(port, 0 | 1024..=65535)).map(Value::Number),
             OneOf(_) if upper == "REMOTESA" => return Err("this enqlab has no standalone enqueue server".into()),
@@ -155,10 +182,22 @@ impl Kind {
             Name => "a name of letters, digits, `-`, `_` and `.`".into(),
             Number { min, max } => format!("a number from {min} to {max}"),
             Switch => "TRUE or FALSE".into(),
+            Seconds => "seconds, or a time such as 10M, 2H or 1D".into(),
+            Path => "a file's path".into(),
             TableSize => format!("a number of KB, or a size such as 64KB or 4MB, up to {}GB", size::MAX_KB >> 20),
             Port => "a port from 1024 to 65535, or sapmsSID".into(),
             OneOf(words) => format!("one of {}", words.join(", ")),
         }
+    }
+}
+
+/// The path of a real system's file, relative to the lab's `usr`. It cannot lead out of that.
+fn inside_lab(path: &str) -> Option<String> {
+    let is_step = |part: &&str| !matches!(*part, "" | "." | "..") && !part.ends_with(':');
+    match path.split(['/', '\\']).filter(is_step).collect::<Vec<_>>()[..] {
+        [] => None,
+        ["usr", "sap", ref rest @ ..] if rest.len() > 2 => Some(format!("sap/{}", rest.join("/"))),
+        ref parts => Some(format!("other/{}", parts.join("/"))),
     }
 }
 

@@ -16,12 +16,32 @@ pub struct Settings {
     pub con_retries: u32,
     pub delay_max: u32,
     pub lock_history: bool,
+    pub max_run_time: Option<Duration>,
+    pub keepalive: Option<Duration>,
+    pub auto_logout: Option<Duration>,
+    pub batch_time: Option<Duration>,
+    pub database_timeout: Duration,
+    pub start_updates: bool,
+    /// The server name of the instance that gets this one's update requests, unless they are spread.
+    pub update_server: Option<String>,
+    /// Relative to the lab's `usr`.
+    pub backup_file: String,
 }
 
 impl Settings {
     /// `None` if a value was refused. The table's ranges make the casts safe.
     pub(super) fn read(values: &Values) -> Option<Self> {
+        let seconds = |parameter| values.number(parameter).map(Duration::from_secs);
+        let unless_zero = |parameter| seconds(parameter).map(|time| Some(time).filter(|time| !time.is_zero()));
         Some(Self {
+            max_run_time: unless_zero(RUN_TIME)?,
+            keepalive: unless_zero(KEEPALIVE)?,
+            auto_logout: unless_zero(AUTO_LOGOUT)?,
+            batch_time: unless_zero(BATCH_TIME)?,
+            database_timeout: seconds(DATABASE_TIMEOUT)?,
+            start_updates: values.number(UPDATE_START)? == 1,
+            update_server: (values.number(UPDATE_DISPATCHING)? == 0).then_some(values.text(UPDATE_NAME)?.into()),
+            backup_file: values.text(BACKUP_FILE)?.into(),
             queue_length: values.number(QUEUE)? as usize,
             trace_level: values.number(TRACE)? as u8,
             table_kb: values.number(TABLE_SIZE)?,

@@ -63,6 +63,8 @@ impl Landscape {
 pub enum SegmentKind {
     Locks,
     Waits,
+    /// Whose turn it is to sync the backup file.
+    Backup,
     /// The sessions' contexts.
     Roll,
 }
@@ -76,6 +78,9 @@ pub struct System {
     pub landscape: Landscape,
     /// The second byte of the lab's addresses.
     pub number: u8,
+    /// The highest start number of any instance before this `up`. Stored owner IDs name an instance by
+    /// its position, which an edit of the profiles can give to another.
+    pub last_start: u32,
     pub secret: Secret,
     segment_prefix: String,
     #[serde(skip)]
@@ -106,6 +111,7 @@ impl System {
             },
             landscape,
             number: 0,
+            last_start: 0,
             secret: Secret::generate()?,
             segment_prefix: format!("{}{unique:08x}.", folder.segment_prefix()?),
             folder: folder.clone(),
@@ -142,11 +148,24 @@ impl System {
     }
 
     pub fn segment(&self, instance: &Instance, kind: SegmentKind) -> String {
-        self.segment_prefix(instance) + ["locks", "waits", "roll"][kind as usize]
+        self.segment_prefix(instance) + ["locks", "waits", "backup", "roll"][kind as usize]
+    }
+
+    /// Holds a folder for each instance, and `SYS` for what they share.
+    pub fn system_folder(&self) -> PathBuf {
+        self.folder.active().join("sap").join(&self.landscape.sid)
     }
 
     pub fn instance_folder(&self, instance: &Instance) -> PathBuf {
-        self.folder.active().join("sap").join(&self.landscape.sid).join(&instance.name)
+        self.system_folder().join(&instance.name)
+    }
+
+    pub fn database_file(&self) -> PathBuf {
+        self.system_folder().join("SYS").join("database.sqlite")
+    }
+
+    pub fn backup_file(&self) -> PathBuf {
+        self.folder.active().join(&self.landscape.enqueue_instance().settings.backup_file)
     }
 
     pub fn trace_file(&self, instance: &Instance, name: &str) -> PathBuf {

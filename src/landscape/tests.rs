@@ -101,8 +101,8 @@ fn an_error_names_its_file_line_and_parameter() {
 fn explosions_and_floods_are_refused() {
     let doubling: String = (0..40).map(|n| format!("a{n} = $(a{0})$(a{0})\n", n + 1)).collect::<String>() + "a40 = x\n";
     let deep: String = (0..5000).map(|n| format!("a{n} = $(a{})\n", n + 1)).collect();
-    let wide =
-        format!("big = {}\n", "x".repeat(8000)) + &(0..1000).map(|n| format!("a{n} = $(big)\n")).collect::<String>();
+    let wide = format!("big = {}\n", "x".repeat(8000))
+        + (0..1000).map(|n| format!("a{n} = $(big)\n")).collect::<String>().as_str();
     let (long, many) = (format!("a = {}", "x".repeat(9000)), "a = 1\n".repeat(10_001));
     for (text, expected) in [
         (doubling, "8192 bytes"),

@@ -215,6 +215,7 @@ fn assemble(drafts: &mut [Draft], findings: &mut Vec<Finding>) -> Option<Landsca
     };
     check_ports(drafts, &landscape, findings);
     check_sizes(drafts, enqueue, &landscape, findings);
+    check_update_servers(drafts, &landscape, findings);
     Some(landscape)
 }
 
@@ -287,6 +288,18 @@ fn enqueue_instance(drafts: &[Draft], message: usize, findings: &mut Vec<Finding
             .push(draft.values.about(ENQUEUE_NAME, error.help(format!("the server names are {}", names.join(", ")))));
     }
     found
+}
+
+fn check_update_servers(drafts: &[Draft], landscape: &Landscape, findings: &mut Vec<Finding>) {
+    for Draft { instance, values } in drafts {
+        let Some(name) = &instance.settings.update_server else { continue };
+        if landscape.update_servers(instance, WorkKind::Update).next().is_none() {
+            let servers = landscape.instances.iter().filter(|instance| instance.count(WorkKind::Update) > 0);
+            let help = crate::source::did_you_mean(name, servers.map(|instance| instance.server_name.as_str()));
+            let error = Finding::error(format!("no instance with update work processes has the server name `{name}`"));
+            findings.push(values.about(UPDATE_NAME, error.help(help)));
+        }
+    }
 }
 
 fn check_ports(drafts: &[Draft], landscape: &Landscape, findings: &mut Vec<Finding>) {

@@ -45,6 +45,11 @@ impl Channel {
         Ok(channel)
     }
 
+    /// A second end on the same connection. The two must not send at the same time.
+    pub fn duplicate(&self) -> Result<Self, LinkError> {
+        Ok(Self::over(self.socket.try_clone()?, Vec::new()))
+    }
+
     pub fn send(&mut self, message: &impl Serialize) -> Result<(), LinkError> {
         self.outbox.clear();
         frame::encode(message, &mut self.outbox)?;

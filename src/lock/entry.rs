@@ -62,7 +62,13 @@ pub struct Refusal {
 pub enum Verdict {
     Done,
     Refused(Box<Refusal>),
-    Overflow { capacity: u32 },
+    Overflow {
+        capacity: u32,
+    },
+    /// The locks did not reach the backup file, for this reason.
+    NotBackedUp(String),
+    /// The update requests that were asked for, in order.
+    Heirs(Vec<OwnerId>),
 }
 
 /// Whether a request (row: S, O, E, X, R) goes with an overlapping entry (column: S, O, E, X).

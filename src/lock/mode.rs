@@ -65,6 +65,12 @@ impl RequestMode {
     pub fn stored(self) -> Option<Mode> {
         self.takes.filter(|_| !self.check_only)
     }
+
+    /// Any mode will do for an enqueue, but not for a dequeue.
+    pub fn fit_for(self, enqueues: bool) -> Result<Self, String> {
+        let fault = || format!("no lock is held in mode {self}; release S, E, X or O, and a promoted lock as E");
+        (enqueues || self.stored().is_some()).then_some(self).ok_or_else(fault)
+    }
 }
 
 impl From<Mode> for RequestMode {

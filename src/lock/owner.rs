@@ -50,6 +50,19 @@ impl fmt::Display for OwnerId {
     }
 }
 
+impl std::str::FromStr for OwnerId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.split('.').map(str::parse).collect::<Result<Vec<u32>, _>>().as_deref() {
+            Ok(&[instance @ 0..=255, start @ 0..=SessionId::MAX_START, number, serial]) => {
+                Ok(Self { session: SessionId::new(InstanceId(instance as u8), start, number), serial })
+            }
+            _ => Err(format!("`{text}` is no ID; one has four numbers, such as 1.1.7.2")),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Slot {
     Dialog,
@@ -69,6 +82,11 @@ pub enum Scope {
 }
 
 impl Scope {
+    /// That of an enqueue, or else of a dequeue.
+    pub fn default_for(enqueues: bool) -> Self {
+        if enqueues { Self::Update } else { Self::Both }
+    }
+
     #[inline]
     pub fn slots(self) -> &'static [Slot] {
         match self {

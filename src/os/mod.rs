@@ -4,6 +4,7 @@ pub mod clock;
 pub mod failpoint;
 pub mod field;
 pub mod guarded;
+pub mod memory;
 pub mod presence;
 pub mod process;
 pub mod segment;

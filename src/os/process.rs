@@ -87,6 +87,16 @@ pub fn kill_child(pid: u32) {
     let _ = kill(Pid::from_raw(pid as i32), Signal::SIGKILL);
 }
 
+/// Asks a child to give up what it is doing.
+pub fn interrupt_child(pid: u32) {
+    let _ = kill(Pid::from_raw(pid as i32), Signal::SIGINT);
+}
+
+/// Whether [`reap`] says that the process died of its own fault, and not from outside.
+pub fn has_crashed(how: &str) -> bool {
+    [Signal::SIGABRT, Signal::SIGSEGV].iter().any(|signal| how.ends_with(signal.as_str()))
+}
+
 /// Waits for a child and says how it ended.
 pub fn reap(pid: u32) -> String {
     loop {

@@ -4,6 +4,7 @@
 use std::io;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 pub use nix::sys::signal::Signal;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, SigmaskHow, sigaction};
@@ -53,7 +54,8 @@ impl Drop for Deferred {
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
-/// While it lives, Ctrl-C ends a wait instead of the process.
+/// While it lives, SIGINT ends a wait instead of the process. A user sends it by Ctrl-C, and a
+/// dispatcher to stop a step.
 pub struct Interruptible(Option<SigAction>);
 
 #[derive(Debug, thiserror::Error)]
@@ -74,6 +76,20 @@ impl Interruptible {
     pub fn check() -> Result<(), Interrupted> {
         if INTERRUPTED.load(Relaxed) { Err(Interrupted) } else { Ok(()) }
     }
+
+    /// Forgets an interruption, so that waits work again.
+    pub fn clear() {
+        INTERRUPTED.store(false, Relaxed);
+    }
+
+    pub fn sleep(time: Duration) -> Result<(), Interrupted> {
+        let began = Instant::now();
+        while let Some(left) = time.checked_sub(began.elapsed()) {
+            Self::check()?;
+            std::thread::sleep(left.min(Duration::from_millis(25)));
+        }
+        Ok(())
+    }
 }
 
 impl Drop for Interruptible {
@@ -82,6 +98,6 @@ impl Drop for Interruptible {
             // SAFETY: this puts back the action that was in place before.
             let _ = unsafe { sigaction(Signal::SIGINT, before) };
         }
-        INTERRUPTED.store(false, Relaxed);
+        Self::clear();
     }
 }

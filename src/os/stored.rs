@@ -51,6 +51,9 @@ pub fn replace(path: &Path, contents: &[u8], durable: bool) -> io::Result<()> {
         file.as_file().sync_data()?;
     }
     file.persist(path)?;
+    if durable {
+        std::fs::File::open(folder)?.sync_all()?;
+    }
     Ok(())
 }
 

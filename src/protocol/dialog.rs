@@ -3,22 +3,54 @@
 use serde::{Deserialize, Serialize};
 
 use super::enqueue::{Route, Trail};
-use crate::lock::{LockRequest, Refusal, SessionId};
+use super::program::{Call, Dump};
+use super::update::Module;
+use crate::lock::{LockRequest, OwnerId, Refusal, SessionId};
 
 /// What a work process does for a session between rolling its context in and out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Step {
-    Logon,
-    Enqueue { locks: Vec<LockRequest>, options: LockOptions },
-    Dequeue { locks: Vec<LockRequest> },
-    Collect { enqueues: Vec<LockRequest>, dequeues: Vec<LockRequest> },
-    Flush { options: LockOptions },
+    /// With the folder of the session's script.
+    Logon(Option<String>),
+    Enqueue {
+        locks: Vec<LockRequest>,
+        options: LockOptions,
+    },
+    Dequeue {
+        locks: Vec<LockRequest>,
+    },
+    Collect {
+        enqueues: Vec<LockRequest>,
+        dequeues: Vec<LockRequest>,
+    },
+    Flush {
+        options: LockOptions,
+    },
     Reset,
     DequeueAll,
+    Update(Module),
+    SetUpdateLocal,
+    Commit {
+        wait: bool,
+    },
+    Get(String),
+    Call(Call),
     Rollback,
     Leave,
     Logoff,
     Probe(Probe),
+}
+
+impl Step {
+    /// An enqueue or else a dequeue, sent now or collected.
+    pub fn lock(enqueues: bool, locks: Vec<LockRequest>, options: LockOptions, collect: bool) -> Self {
+        match (enqueues, collect) {
+            (true, false) => Self::Enqueue { locks, options },
+            (false, false) => Self::Dequeue { locks },
+            (true, true) => Self::Collect { enqueues: locks, dequeues: Vec::new() },
+            (false, true) => Self::Collect { enqueues: Vec::new(), dequeues: locks },
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,6 +84,8 @@ pub enum PairShape {
     LeadingWildcards,
     /// This many locks, and a `dequeue-all`, which alone is timed.
     DequeueAll(u32),
+    /// A lock, an update module that does nothing, and `commit wait`.
+    Commit,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -66,9 +100,15 @@ pub struct Measurement {
 pub enum Outcome {
     Ok,
     ForeignLock(Box<Refusal>),
-    Overflow { capacity: u32 },
+    Overflow {
+        capacity: u32,
+    },
     SystemFailure(String),
     TransactionReset,
+    UpdateFailed(String),
+    /// The transaction has ended.
+    Dump(Box<Dump>),
+    /// Nothing was done.
     Error(String),
 }
 
@@ -79,6 +119,7 @@ pub struct StepResult {
     pub lock_time_ns: Option<(Route, u64)>,
     pub trail: Trail,
     pub detail: Detail,
+    pub warnings: Vec<String>,
     pub session_ended: bool,
 }
 
@@ -88,17 +129,72 @@ pub enum Detail {
     LoggedOn(SessionId),
     /// The number of requests in the container.
     Collected(u32),
+    /// The number of modules that are registered.
+    Registered(u32),
+    Committed(Commitment),
+    Value(Option<String>),
+    /// What a program gave back, as JSON, and what it printed.
+    Returned {
+        value: String,
+        output: Vec<String>,
+    },
     Measured(Measurement),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Commitment {
+    NoModule,
+    Local,
+    Request(OwnerId),
 }
 
 impl From<Outcome> for StepResult {
     fn from(outcome: Outcome) -> Self {
-        Self { outcome, lock_time_ns: None, trail: Trail::default(), detail: Detail::None, session_ended: false }
+        Self {
+            outcome,
+            lock_time_ns: None,
+            trail: Trail::default(),
+            detail: Detail::None,
+            warnings: Vec::new(),
+            session_ended: false,
+        }
     }
 }
 
 impl StepResult {
     pub fn ending_session(outcome: Outcome) -> Self {
         Self { session_ended: true, ..outcome.into() }
+    }
+}
+
+impl Outcome {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::ForeignLock(_) => "foreign_lock",
+            Self::Overflow { .. } => "overflow",
+            Self::SystemFailure(_) => "system_failure",
+            Self::TransactionReset => "transaction_reset",
+            Self::UpdateFailed(_) => "update_failed",
+            Self::Dump(_) | Self::Error(_) => "error",
+        }
+    }
+
+    pub fn message(&self) -> Option<String> {
+        Some(match self {
+            Self::Ok => return None,
+            Self::ForeignLock(refusal) => match &refusal.held {
+                Some(held) => format!("{} is locked by {}", refusal.requested.key, held.holder.user()),
+                None => format!("there is no optimistic lock on {} to promote", refusal.requested.key),
+            },
+            Self::Overflow { capacity } => {
+                format!("the lock table has room for {capacity} entries only; release locks, or raise enque/table_size")
+            }
+            Self::TransactionReset => {
+                "the transaction lost its locks with the lock table; the session goes on with a new one".into()
+            }
+            Self::Dump(dump) => dump.to_string(),
+            Self::SystemFailure(cause) | Self::UpdateFailed(cause) | Self::Error(cause) => cause.clone(),
+        })
     }
 }

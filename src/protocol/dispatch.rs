@@ -5,7 +5,10 @@ use serde::{Deserialize, Serialize};
 use super::WorkKind;
 use super::dialog::{Step, StepResult};
 use super::enqueue::{Cause, Operation, Reply, Request, Requester, Ticket, Trail, Unreachable};
-use super::operator::WorkProcessState;
+use super::job::JobFigures;
+use super::operator::{Inquiry, Response};
+use super::program::Caller;
+use super::update::UpdateTask;
 use crate::lock::{Holder, InstanceId, SessionId};
 
 /// What travels from one instance to another through the message server.
@@ -21,17 +24,22 @@ pub struct Envelope {
 pub enum Cargo {
     LockRequest(Box<Request>),
     LockReply(Reply),
+    /// Wakes the session that waits for its update.
+    UpdateEnded(SessionId),
 }
 
 impl Envelope {
+    pub fn request(&self) -> Option<&Request> {
+        if let Cargo::LockRequest(request) = &self.cargo { Some(request) } else { None }
+    }
+
     pub fn reply(self, reply: Reply) -> Self {
         Self { from: self.to, to: self.from, trail: self.trail, cargo: Cargo::LockReply(reply) }
     }
 
     /// Tells the sender of a request that it was not delivered. A reply is just lost.
     pub fn bounce(self, cause: Unreachable) -> Option<Self> {
-        let Cargo::LockRequest(request) = &self.cargo else { return None };
-        let ticket = request.attempt.ticket;
+        let ticket = self.request()?.attempt.ticket;
         Some(self.reply(Reply { ticket, answer: Err(cause) }))
     }
 }
@@ -41,7 +49,7 @@ pub enum ToDispatcher {
     /// From a front end. Its answer carries the same `tag`.
     Logon {
         tag: u64,
-        holder: Holder,
+        caller: Caller,
         kind: WorkKind,
     },
     Step {
@@ -49,8 +57,19 @@ pub enum ToDispatcher {
         session: SessionId,
         step: Step,
     },
+    /// From a front end, as the last that is heard of this session.
+    Disconnect {
+        tag: u64,
+        session: SessionId,
+    },
+    /// From a front end, often enough for `rdisp/keepalive`.
+    Alive,
     /// From the start service.
-    Inspect,
+    Inquiry(Inquiry),
+    /// From a work process, to be dispatched; or from the message server, to be done here.
+    Update(UpdateTask),
+    /// From a batch process, which has found a job.
+    JobStarted(Holder),
     /// From a work process or the message server.
     Relay(Envelope),
     /// From the message server, which now knows this instance.
@@ -64,21 +83,30 @@ pub enum ToDispatcher {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum HoldReason {
     Enqueue,
+    Update,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Done {
     Started,
-    /// With a release that did not reach the table, and must be delivered later.
+    /// With the releases that did not reach the table, and must be delivered later.
     Step {
         result: Box<StepResult>,
-        undelivered: Option<Box<Errand>>,
+        undelivered: Vec<Errand>,
+    },
+    Batch {
+        found_job: bool,
+        undelivered: Vec<Errand>,
+    },
+    Update {
+        try_again: bool,
     },
     Errand {
         delivered: bool,
     },
     /// An enqueue work process's reply.
     Served(Envelope),
+    ServedAll(Vec<Envelope>),
 }
 
 /// Where a session's context is.
@@ -89,7 +117,7 @@ pub struct SessionRef {
     pub holder: Holder,
 }
 
-/// A release that nobody waits for. The dispatcher hands it out until it is delivered.
+/// A clean-up that nobody waits for. The dispatcher hands it out until it is delivered.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Errand {
     Release {
@@ -102,19 +130,50 @@ pub enum Errand {
         cause: Cause,
         died: Option<Ticket>,
     },
+    /// Announces a start number, and clears what the instance's earlier starts have left.
+    Recover {
+        start: u32,
+        cause: Cause,
+    },
+    /// Notes the end of the job that this session ran, if it ran one.
+    EndJob {
+        session: SessionId,
+        figures: Option<JobFigures>,
+        failure: Option<String>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ToWorkProcess {
-    Step { session: SessionRef, step: Step },
+    Step {
+        session: SessionRef,
+        step: Step,
+    },
     Errand(Errand),
     Relay(Envelope),
+    /// Commits that have piled up in the queue, and can share a sync of the backup file.
+    RelayAll(Vec<Envelope>),
+    /// `crashed` says how this task brought its last process down.
+    Update {
+        task: UpdateTask,
+        crashed: Option<String>,
+    },
+    /// Run a job that is due, in this session.
+    Batch(SessionId),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum FromDispatcher {
-    Result { tag: u64, result: StepResult },
-    WorkProcesses(Vec<WorkProcessState>),
+    Result {
+        tag: u64,
+        result: StepResult,
+    },
+    /// The dispatcher has ended a session between its steps.
+    Ended {
+        session: SessionId,
+        reason: String,
+    },
+    Response(Response),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -126,6 +185,11 @@ pub enum ToMessageServer {
         sessions: u32,
     },
     Relay(Envelope),
+    /// For an instance with update processes.
+    Update {
+        from: InstanceId,
+        task: UpdateTask,
+    },
     /// From a front end. The answer is an `Option<InstanceId>`.
     PickInstance,
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Role;
-use crate::lock::{Holder, InstanceId, LockRequest, Owners, Scope, Verdict};
+use crate::lock::{Holder, InstanceId, LockRequest, OwnerId, Owners, Scope, SessionId, Verdict};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -53,6 +53,17 @@ pub struct Requester {
     pub given_up: Vec<Ticket>,
 }
 
+impl Requester {
+    pub fn new(session: SessionId, holder: Holder) -> Self {
+        Self { owners: Owners::first(session), holder, life: None, given_up: Vec::new() }
+    }
+
+    /// An instance, on its own behalf.
+    pub fn system(instance: InstanceId, start: u32) -> Self {
+        Self::new(SessionId::new(instance, start, 0), Holder::system())
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
@@ -67,6 +78,16 @@ pub enum Cause {
     InstanceStopped,
     Promotion,
     TableLost,
+    LocalUpdate,
+    CommitFailed,
+    UpdateEnded,
+    UpdateFailed,
+    UpdateDeleted,
+    Dump,
+    JobEnded,
+    Operator,
+    Keepalive,
+    AutoLogout,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,6 +101,23 @@ pub enum Operation {
     /// Only announces the start number in the requester's IDs. Like every request, it clears the
     /// locks of that instance's earlier starts.
     Announce { cause: Cause },
+    /// Passes the requester's update slots to its update request. They are on disk before the answer.
+    Inherit,
+    /// Releases what this update request has inherited.
+    ReleaseInherited { update: OwnerId, cause: Cause },
+    /// Lists a page of the update requests that hold locks.
+    Heirs { among: Among, after: Option<OwnerId> },
+}
+
+/// The commits that a death may have cut short.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Among {
+    /// Those of the requester's session.
+    Session,
+    /// Those of the earlier starts of the requester's instance.
+    EarlierStarts,
+    /// Those whose locks came from the backup file.
+    Reloaded,
 }
 
 impl Operation {
@@ -98,6 +136,8 @@ pub struct Answer {
     pub verdict: Option<Verdict>,
     /// The table's life, if the requester's transaction now holds locks in it.
     pub life: Option<u64>,
+    /// The number of entries that it holds.
+    pub held: u32,
 }
 
 /// Why a try got no answer from the table.

@@ -23,6 +23,17 @@ pub enum Event {
     Deadlock { cycle: Vec<WaitsFor> },
     WaitTime { accumulated_ms: u64 },
     LockRequest(HistoryItem),
+    BackupReloaded { entries: u32, updates: u32, torn: bool },
+    BackupFailed { cause: String },
+    CommitVoided { update: String },
+    UpdateFailed { update: String, user: String, message: String },
+    UpdateSwitched { active: bool, by: String },
+    UpdateRepeated { update: String, user: String, by: String },
+    UpdateDeleted { update: String, user: String, by: String },
+    Dump { user: String, message: String },
+    Disconnected { user: String },
+    LoggedOff { user: String, why: String },
+    JobCancelled { job: u64, program: String, message: String },
 }
 
 /// How much of the table an owner fills.
@@ -72,6 +83,15 @@ impl Event {
     pub fn severity(&self) -> &'static str {
         match self {
             Self::ProcessDied { .. } | Self::TableLost | Self::Overflow { .. } | Self::SessionAborted { .. } => "error",
+            Self::BackupFailed { .. } | Self::UpdateFailed { .. } | Self::Dump { .. } | Self::JobCancelled { .. } => {
+                "error"
+            }
+            Self::BackupReloaded { torn: true, .. }
+            | Self::CommitVoided { .. }
+            | Self::UpdateSwitched { active: false, .. }
+            | Self::UpdateDeleted { .. }
+            | Self::Disconnected { .. }
+            | Self::LoggedOff { .. } => "warning",
             Self::TableRepaired { .. } | Self::Deadlock { .. } => "warning",
             _ => "info",
         }
@@ -126,6 +146,33 @@ impl fmt::Display for Event {
                 "Enqueue: Previous accumulated waiting time for locks: {} seconds.",
                 (accumulated_ms + 500) / 1000
             ),
+            Self::BackupReloaded { entries, updates, torn } => write!(
+                out,
+                "Enqueue: Backup file reloaded. Entries: {entries}. Update requests: {updates}.{}",
+                if *torn { " A torn last record was dropped." } else { "" }
+            ),
+            Self::BackupFailed { cause } => write!(out, "Enqueue: {cause}."),
+            Self::CommitVoided { update } => {
+                write!(out, "Update: Released the locks of {update}, which no update request needs.")
+            }
+            Self::UpdateFailed { update, user, message } => {
+                write!(out, "Update: The request {update} of {user} failed: {message}")
+            }
+            Self::UpdateSwitched { active, by } => {
+                write!(out, "Update: {} by {by}.", if *active { "Activated" } else { "Deactivated" })
+            }
+            Self::UpdateRepeated { update, user, by } => {
+                write!(out, "Update: The request {update} of {user} was repeated by {by}.")
+            }
+            Self::UpdateDeleted { update, user, by } => {
+                write!(out, "Update: The request {update} of {user} was deleted by {by}.")
+            }
+            Self::Dump { user, message } => write!(out, "A run-time error ended the transaction of {user}: {message}"),
+            Self::Disconnected { user } => write!(out, "The connection to the front end of {user} was cut."),
+            Self::LoggedOff { user, why } => write!(out, "{user} was logged off {why}."),
+            Self::JobCancelled { job, program, message } => {
+                write!(out, "Job {job} ({program}) was cancelled: {message}")
+            }
             Self::LockRequest(item) => {
                 write!(
                     out,

@@ -4,8 +4,11 @@ pub mod dialog;
 pub mod dispatch;
 pub mod enqueue;
 pub mod event;
+pub mod job;
 pub mod operator;
+pub mod program;
 mod role;
+pub mod update;
 
 pub use role::{Role, WorkKind};
 

@@ -3,8 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::dispatch::HoldReason;
+use super::job::{Job, JobDefinition, JobLine};
+use super::program::Selection;
+use super::update::{UpdateChoice, UpdateRequest};
 use super::{Role, WorkKind};
-use crate::lock::{Entry, Holder, InstanceId, LockRequest, Owners};
+use crate::lock::{Entry, Holder, InstanceId, LockRequest, Owners, SessionId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Order {
@@ -13,7 +16,8 @@ pub enum Order {
     /// Stops the instance without clearing its locks, and ends the start service.
     Shutdown,
     Processes,
-    WorkProcesses,
+    Dispatcher(Inquiry),
+    Database(DatabaseOrder),
     Locks {
         cursor: u32,
     },
@@ -28,6 +32,64 @@ pub enum Order {
     },
 }
 
+/// What the start service passes on to its dispatcher.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Inquiry {
+    WorkProcesses,
+    Users {
+        after: Option<SessionId>,
+    },
+    /// Counts the sessions that it ends.
+    LogOff {
+        user: String,
+        why: String,
+    },
+    /// Counts a user's sessions that were told to end, and may still hold locks.
+    Ending {
+        user: String,
+    },
+    LookForJobs,
+    /// Counts the sessions that it stops.
+    StopJob(SessionId),
+    SweepUpdates,
+}
+
+/// `by` names the operator, for the system log.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum DatabaseOrder {
+    Updates {
+        cursor: u64,
+    },
+    SwitchUpdate {
+        active: bool,
+        by: String,
+    },
+    RepeatUpdates {
+        choice: UpdateChoice,
+        by: String,
+    },
+    /// Only for the instance that holds the lock table.
+    DeleteUpdates {
+        choice: UpdateChoice,
+        by: String,
+    },
+    Jobs {
+        cursor: u64,
+    },
+    Job(u64),
+    DefineJob {
+        definition: JobDefinition,
+        released: bool,
+    },
+    ReleaseJob(u64),
+    /// Gives the jobs of that series that had not ended.
+    CancelJob {
+        id: u64,
+        by: String,
+    },
+    Select(String),
+}
+
 /// The wire carries a `Result<Response, String>`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Response {
@@ -38,6 +100,21 @@ pub enum Response {
         warnings: Vec<String>,
     },
     WorkProcesses(Vec<WorkProcessState>),
+    /// None: that was all.
+    Users(Vec<UserSession>),
+    Count(u64),
+    /// Without the modules' parameters.
+    Updates {
+        requests: Vec<UpdateRequest>,
+        active: bool,
+        next: Option<u64>,
+    },
+    Jobs(Vec<Job>),
+    Job {
+        job: Box<Job>,
+        log: Vec<JobLine>,
+    },
+    Selection(Selection),
     Locks {
         entries: Vec<Entry>,
         next: Option<u32>,
@@ -92,6 +169,16 @@ pub struct WorkProcessState {
     pub cpu_ns: u64,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct UserSession {
+    pub id: SessionId,
+    pub holder: Holder,
+    pub connected: bool,
+    pub busy: bool,
+    pub age_ms: u64,
+    pub idle_ms: u64,
+}
+
 /// A work process that was refused a lock and will try again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Waiter {
@@ -134,6 +221,7 @@ pub struct Statistics {
     pub dequeue_all_requests: u64,
     pub cleanup_requests: u64,
     pub backup_requests: u64,
+    pub backup_syncs: u64,
     pub reporting_requests: u64,
     pub verify_requests: u64,
     pub lock_time_ns: u64,

@@ -41,6 +41,11 @@ impl Expectation {
         }
         let mut fields = report.fields();
         fields.extend(report.rows.iter().map(|rows| ("rows".to_string(), rows.count.into())));
+        // The fields of a program's value, or of a listing's only row, can be expected too.
+        let only_row = report.rows.as_ref().filter(|rows| rows.count == 1).and_then(|rows| rows.iter().next());
+        if let Some(Value::Object(inner)) = only_row.or_else(|| fields.get("value").cloned()) {
+            inner.into_iter().for_each(|(name, value)| _ = fields.entry(name).or_insert(value));
+        }
         self.fields.iter().find_map(|(name, expected)| {
             let got = match fields.get(name) {
                 Some(Value::String(text)) => text.clone(),

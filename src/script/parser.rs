@@ -157,11 +157,7 @@ fn statement(first: &Word, rest: &[Word], has_expectation: bool) -> Result<State
 }
 
 fn duration(word: &Word) -> Result<Duration, Fault> {
-    let seconds = [("ms", 0.001), ("s", 1.0), ("m", 60.0)]
-        .into_iter()
-        .find_map(|(unit, seconds)| Some(word.text.strip_suffix(unit)?.parse::<f64>().ok()? * seconds));
-    let duration =
-        seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).filter(|duration| *duration <= MAX_SLEEP);
+    let duration = source::parse_duration(&word.text).filter(|duration| *duration <= MAX_SLEEP);
     duration.ok_or_else(|| word.fault("write a time with its unit, such as 200ms, 1.5s or 2m, of at most a day"))
 }
 

@@ -4,20 +4,11 @@ use std::time::{Duration, Instant};
 
 use super::parser::{Line, Statement};
 use crate::command::{Desk, Report, ResultCode};
-use crate::os::signals::{Interrupted, Interruptible};
+use crate::os::signals::Interruptible;
 use crate::source::{Finding, Findings};
 
 const EVENTUALLY_PATIENCE: Duration = Duration::from_secs(10);
 const GLANCE: Duration = Duration::from_millis(25);
-
-fn sleep(time: Duration) -> Result<(), Interrupted> {
-    let began = Instant::now();
-    while let Some(left) = time.checked_sub(began.elapsed()) {
-        Interruptible::check()?;
-        std::thread::sleep(left.min(GLANCE));
-    }
-    Ok(())
-}
 
 pub struct Answered {
     pub line: usize,
@@ -55,12 +46,15 @@ impl Runner {
                 let began = Instant::now();
                 loop {
                     let report = self.desk.run(command);
-                    if mismatch(&report).is_none() || began.elapsed() >= EVENTUALLY_PATIENCE || sleep(GLANCE).is_err() {
+                    if mismatch(&report).is_none()
+                        || began.elapsed() >= EVENTUALLY_PATIENCE
+                        || Interruptible::sleep(GLANCE).is_err()
+                    {
                         break report;
                     }
                 }
             }
-            Statement::Sleep(time) => match sleep(*time) {
+            Statement::Sleep(time) => match Interruptible::sleep(*time) {
                 Ok(()) => Report::done(format!("slept for {time:?}, as asked")),
                 Err(interrupted) => Report::failed(interrupted.to_string()),
             },

@@ -2,9 +2,11 @@
 
 use super::words::{Fault, Word};
 use crate::application::objects::ObjectCall;
-use crate::command::{LockTarget, Logon, Verb};
+use crate::command::{LockTarget, Logon, Verb, parameter};
 use crate::lock::{Holder, Key, KeyError, LockRequest, RequestMode, Scope};
 use crate::protocol::dialog::{LockOptions, Step};
+use crate::protocol::program::Call;
+use crate::protocol::update::Module;
 use crate::source::did_you_mean;
 
 /// A verb's name, what follows it, its options, and its meaning.
@@ -47,9 +49,20 @@ pub const VERBS: &[Usage] = &[
     usage("dequeue-all", "", &[], "release all that the transaction holds"),
     usage("flush", "", &["wait", "trace"], "send the collected requests, all or none"),
     usage("reset", "", &[], "discard the collected requests"),
-    usage("rollback", "", &[], "release the locks of scope 2"),
+    usage(
+        "update",
+        "MODULE [NAME=VALUE]…",
+        &["v2"],
+        "register work for the update task: put, add, sleep, fail, or a program",
+    ),
+    usage("set-update-local", "", &[], "run the next commit's V1 modules in the session's own work process"),
+    usage("commit", "", &["wait"], "pass the modules and the locks of scope 2 to the update task"),
+    usage("rollback", "", &[], "drop the modules, and release the locks of scope 2"),
+    usage("get", "KEY", &[], "read a value of the key-value table"),
+    usage("call", "PROGRAM [NAME=VALUE]…", &[], "run a program as one dialog step"),
     usage("leave", "", &[], "end the transaction, and release its locks"),
     usage("logoff", "", &[], "end the session"),
+    usage("disconnect", "", &[], "cut the line, and leave the session and its locks behind"),
 ];
 
 impl Usage {
@@ -61,7 +74,7 @@ impl Usage {
             flag => format!(" [{flag}]"),
         };
         format!("{} {}", self.name, self.operands).trim_end().to_string()
-            + &self.options.iter().map(option).collect::<String>()
+            + self.options.iter().map(option).collect::<String>().as_str()
     }
 }
 
@@ -120,29 +133,48 @@ pub fn parse_verb(session: &Word, words: &[Word]) -> Result<Verb, Fault> {
             did_you_mean(&verb.text, VERBS.iter().map(|usage| usage.name))
         ))
     })?;
-    if !usage.operands.is_empty() {
-        return parse_lock(usage, verb, rest);
+    match (usage.name, rest) {
+        ("enqueue" | "dequeue" | "enqueue-object" | "dequeue-object", _) => return parse_lock(usage, verb, rest),
+        ("update" | "call" | "get", []) => {
+            return Err(verb.lacks(format!("something is missing; write `{}`", usage.synopsis())));
+        }
+        ("get", [key, rest @ ..]) => {
+            return Options::parse(usage, rest, None).map(|_| Verb::Step(Step::Get(key.text.clone())));
+        }
+        ("update" | "call", [program, rest @ ..]) => return parse_call(usage, program, rest),
+        _ => {}
     }
     let options = Options::parse(usage, rest, None)?;
     Ok(Verb::Step(match usage.name {
         "dequeue-all" => Step::DequeueAll,
         "flush" => Step::Flush { options: options.for_lock() },
         "reset" => Step::Reset,
+        "set-update-local" => Step::SetUpdateLocal,
+        "commit" => Step::Commit { wait: options.get("wait").is_some() },
+        "disconnect" => return Ok(Verb::Disconnect),
         "rollback" => Step::Rollback,
         "leave" => Step::Leave,
         _ => Step::Logoff,
     }))
 }
 
+fn parse_call(usage: &Usage, program: &Word, words: &[Word]) -> Result<Verb, Fault> {
+    let v2 = Options::parse(usage, words, Some(&mut Vec::new()))?.get("v2").is_some();
+    let mut parameters = serde_json::Map::new();
+    for (word, (name, value)) in words.iter().filter_map(|word| Some((word, parameter(&word.text).ok()?))) {
+        if parameters.insert(name, value).is_some() {
+            return Err(word.fault("this parameter is given twice"));
+        }
+    }
+    let call = Call::new(&program.text, parameters);
+    Ok(Verb::Step(if usage.name == "call" { Step::Call(call) } else { Step::Update(Module { call, v2 }) }))
+}
+
 fn parse_lock(usage: &Usage, verb: &Word, words: &[Word]) -> Result<Verb, Fault> {
     let enqueues = usage.name.starts_with("enqueue");
-    let default_scope = if enqueues { Scope::Update } else { Scope::Both };
+    let default_scope = Scope::default_for(enqueues);
     let mode_of = |text: &str, word: &Word| {
-        let mode: RequestMode = text.parse().map_err(|cause| word.bad_value(cause))?;
-        let fault = || {
-            word.bad_value(format!("no lock is held in mode {mode}; release S, E, X or O, and a promoted lock as E"))
-        };
-        (enqueues || mode.stored().is_some()).then_some(mode).ok_or_else(fault)
+        text.parse().and_then(|mode: RequestMode| mode.fit_for(enqueues)).map_err(|cause| word.bad_value(cause))
     };
     let (target, options) = match (usage.name.ends_with("object"), words) {
         (false, [mode, name, argument, rest @ ..]) => {

@@ -1,19 +1,23 @@
-//! The message server: it knows the instances, relays between them, and picks one for a logon.
+//! The message server: it knows the instances, relays between them, and picks one for a logon or
+//! an update.
 
 use anyhow::Result;
 
 use super::{Identity, launch};
-use crate::landscape::Service;
+use crate::landscape::{Landscape, Service};
 use crate::link::{Hub, HubEvent, LinkId};
 use crate::lock::InstanceId;
-use crate::protocol::Role;
 use crate::protocol::dispatch::{Envelope, ToDispatcher, ToMessageServer};
 use crate::protocol::enqueue::Unreachable;
+use crate::protocol::update::UpdateTask;
+use crate::protocol::{Role, WorkKind};
 
 #[derive(Clone, Copy)]
 struct Member {
     link: LinkId,
     sessions: u32,
+    /// When it last got a V1 and a V2 task, as a running number.
+    turns: [u64; 2],
 }
 
 /// By instance. It holds nothing that the instances do not tell again after a restart.
@@ -35,6 +39,30 @@ impl Directory {
             None => envelope.bounce(Unreachable::Instance)?,
         };
         Some((self.member(envelope.to)?.link, envelope))
+    }
+
+    /// The instances that may run this task take turns.
+    fn pick_for_update(&mut self, landscape: &Landscape, from: InstanceId, task: UpdateTask) -> Option<LinkId> {
+        let (kinds, origin): (&[WorkKind], _) = match task {
+            UpdateTask::V1(id) => (&[WorkKind::Update], id.session.instance()),
+            UpdateTask::V2(id) => (&[WorkKind::Update2, WorkKind::Update], id.session.instance()),
+            UpdateTask::Sweep => {
+                let servers = landscape.instances.iter().filter(|instance| instance.count(WorkKind::Update) > 0);
+                return servers.filter_map(|instance| self.member(instance.id)).map(|member| member.link).next();
+            }
+        };
+        // A request from before an edit of the profiles may name an instance that is gone.
+        let (origin, part) = (landscape.instance(origin).or(landscape.instance(from))?, kinds.len() - 1);
+        let (_, next) = kinds.iter().find_map(|&kind| {
+            landscape
+                .update_servers(origin, kind)
+                .filter_map(|instance| Some((self.member(instance.id)?.turns[part], instance.id)))
+                .min()
+        })?;
+        let last = self.0.iter().flatten().map(|member| member.turns[part]).max()?;
+        let member = self.0.get_mut(usize::from(next.0))?.as_mut()?;
+        member.turns[part] = last + 1;
+        Some(member.link)
     }
 
     /// The instance with the fewest sessions. The logon counts at once, ahead of the next report.
@@ -75,17 +103,28 @@ pub fn run(Identity { system, instance, .. }: &Identity) -> Result<()> {
                 }
                 HubEvent::Message(link, ToMessageServer::Register { instance }) => {
                     let Some(member) = directory.0.get_mut(usize::from(instance.0)) else { continue };
-                    *member = Some(Member { link, sessions: 0 });
+                    *member = Some(Member { link, sessions: 0, turns: [0; 2] });
                     tracing::info!("{} has registered", system.landscape.name_of(instance));
                     hub.send(link, &ToDispatcher::Registered);
                 }
                 HubEvent::Message(link, ToMessageServer::Load { sessions }) => {
                     directory.on(link).into_iter().flatten().for_each(|member| member.sessions = sessions);
                 }
+                HubEvent::Message(_, ToMessageServer::Update { from, task }) => {
+                    // Without a taker it is dropped. The next instance to register sweeps it up.
+                    if let Some(link) = directory.pick_for_update(&system.landscape, from, task) {
+                        hub.send(link, &ToDispatcher::Update(task));
+                    }
+                }
                 HubEvent::Message(link, ToMessageServer::PickInstance) => hub.send(link, &directory.pick()),
                 HubEvent::Closed(link) => {
                     if directory.on(link).and_then(Option::take).is_some() {
                         tracing::info!("an instance has left");
+                        // Its queue of updates has gone with it.
+                        if let Some(link) = directory.pick_for_update(&system.landscape, instance.id, UpdateTask::Sweep)
+                        {
+                            hub.send(link, &ToDispatcher::Update(UpdateTask::Sweep));
+                        }
                     }
                 }
                 HubEvent::Opened(_) | HubEvent::Watched => {}

@@ -1,9 +1,11 @@
 //! The processes of an instance.
 
+mod database_orders;
 mod dispatcher;
 mod launch;
 mod message_server;
 mod start_service;
+mod starts;
 mod supervisor;
 mod trace;
 mod work_process;
@@ -11,6 +13,7 @@ mod work_process;
 use std::process::ExitCode;
 
 pub use self::launch::{Launch, Starting};
+pub use self::starts::last_start;
 use crate::landscape::{Instance, System};
 use crate::os::presence::Presence;
 use crate::protocol::Role;

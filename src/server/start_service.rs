@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 
 use super::supervisor::Supervisor;
-use super::{Identity, launch};
+use super::{Identity, database_orders, launch};
 use crate::enqueue::{self, Store};
 use crate::journal::Journal;
 use crate::landscape::{SegmentKind, Service};
@@ -18,7 +18,7 @@ use crate::os::segment;
 use crate::os::signals::Signals;
 use crate::protocol::Role;
 use crate::protocol::dispatch::{FromDispatcher, ToDispatcher};
-use crate::protocol::operator::{Order, Process, Response};
+use crate::protocol::operator::{Inquiry, Order, Process, Response};
 
 /// Shorter than an operator's own deadline, so that they learn the cause.
 const DISPATCHER_PATIENCE: Duration = Duration::from_secs(1);
@@ -96,7 +96,13 @@ impl Operator<'_> {
             Order::Stop => Response::Changed(self.supervisor.stop()?),
             Order::Shutdown => Response::Changed(self.supervisor.retire()?),
             Order::Processes => self.processes(),
-            Order::WorkProcesses => self.work_processes()?,
+            Order::Dispatcher(ref inquiry) => self.inquire(inquiry)?,
+            Order::Database(ref order) => {
+                let supervisor = self.supervisor;
+                database_orders::obey(supervisor, order, |update| {
+                    self.table().is_ok_and(|table| table.release_inherited(update).is_ok())
+                })?
+            }
             Order::Locks { cursor } => {
                 self.table()?.page(cursor).map(|(entries, next)| Response::Locks { entries, next })?
             }
@@ -126,7 +132,7 @@ impl Operator<'_> {
         if processes.iter().any(|process| process.role.is_work_process()) {
             kinds.extend(
                 (system.landscape.enqueue_instance().id == instance.id)
-                    .then_some([SegmentKind::Locks, SegmentKind::Waits])
+                    .then_some([SegmentKind::Locks, SegmentKind::Waits, SegmentKind::Backup])
                     .into_iter()
                     .flatten(),
             );
@@ -136,17 +142,23 @@ impl Operator<'_> {
         Response::Processes { processes, warnings: missing.iter().map(ToString::to_string).collect() }
     }
 
-    fn work_processes(&self) -> Result<Response> {
+    fn inquire(&self, inquiry: &Inquiry) -> Result<Response> {
         let Identity { system, instance, .. } = &self.supervisor.identity;
         if !self.supervisor.runs(Role::Dispatcher) {
-            return Ok(Response::WorkProcesses(Vec::new()));
+            return Ok(match inquiry {
+                Inquiry::WorkProcesses => Response::WorkProcesses(Vec::new()),
+                Inquiry::Users { .. } => Response::Users(Vec::new()),
+                _ => Response::Count(0),
+            });
         }
         let answer =
             Channel::connect(system.address(instance, Service::Dispatcher), &system.secret, DISPATCHER_PATIENCE)
-                .and_then(|mut dispatcher| dispatcher.call(&ToDispatcher::Inspect, DISPATCHER_PATIENCE));
+                .and_then(|mut dispatcher| {
+                    dispatcher.call(&ToDispatcher::Inquiry(inquiry.clone()), DISPATCHER_PATIENCE)
+                });
         match answer.context("its dispatcher does not answer")? {
-            FromDispatcher::WorkProcesses(states) => Ok(Response::WorkProcesses(states)),
-            FromDispatcher::Result { .. } => bail!("its dispatcher gave a wrong answer"),
+            FromDispatcher::Response(response) => Ok(response),
+            _ => bail!("its dispatcher gave a wrong answer"),
         }
     }
 

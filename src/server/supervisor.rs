@@ -7,12 +7,13 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use super::{Identity, Launch};
+use crate::database::{self, Database};
 use crate::journal::Journal;
 use crate::landscape::System;
 use crate::os::presence::Occupant;
 use crate::os::process::{self, Handle, Stat};
-use crate::os::segment;
 use crate::os::signals::Signal;
+use crate::os::{clock, segment};
 use crate::protocol::Role;
 use crate::protocol::event::Event;
 use crate::protocol::operator::{JournalKind, Process};
@@ -20,6 +21,8 @@ use crate::protocol::operator::{JournalKind, Process};
 /// How long a dispatcher may take to clear its instance's locks and end.
 const STOP_PATIENCE: Duration = Duration::from_secs(4);
 const KILL_PATIENCE: Duration = Duration::from_secs(10);
+/// Shorter than an operator's own deadline, so that they learn the cause.
+const DATABASE_PATIENCE: Duration = Duration::from_secs(5);
 const RESTART_PAUSE: Duration = Duration::from_millis(500);
 
 pub struct Supervisor {
@@ -53,8 +56,23 @@ impl Supervisor {
         self.state.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 
-    fn log(&self, event: Event) {
+    pub fn log(&self, event: Event) {
         Journal::new(self.identity.system.journal(&self.identity.instance, JournalKind::SystemLog)).write(event);
+    }
+
+    pub fn database(&self) -> database::Result<Database> {
+        Database::open(&self.identity.system.database_file(), DATABASE_PATIENCE)
+    }
+
+    /// The instance has no batch process any more. If the database cannot be told, the next start does it.
+    fn abandon_jobs(&self) {
+        let why = "its instance went down while it ran";
+        match self.database().and_then(|database| database.abandon_jobs(Some(&self.identity.instance.name), why)) {
+            Ok(jobs) => jobs.into_iter().for_each(|job| {
+                self.log(Event::JobCancelled { job: job.id, program: job.definition.call.program, message: why.into() })
+            }),
+            Err(error) => tracing::error!("cannot end the instance's jobs: {error}"),
+        }
     }
 
     fn log_table_lost(&self) {
@@ -97,6 +115,12 @@ impl Supervisor {
         let roles =
             [Role::MessageServer, Role::Dispatcher].into_iter().filter(|&role| central || role == Role::Dispatcher);
         let missing: Vec<Role> = roles.filter(|&role| !self.runs(role)).collect();
+        if missing.contains(&Role::Dispatcher)
+            && system.landscape.enqueue_instance().id == instance.id
+            && !instance.settings.start_updates
+        {
+            self.database()?.hold_updates(true, clock::wall_us())?;
+        }
         for &role in &missing {
             if let Err(error) = self.end(&mut state, role).and_then(|_| self.launch(&mut state, role)) {
                 for &role in &missing {
@@ -190,6 +214,7 @@ impl Supervisor {
         }
         if role == Role::Dispatcher {
             segment::remove_all(&self.identity.system.segment_prefix(&self.identity.instance));
+            self.abandon_jobs();
         }
         Ok(!handles.is_empty())
     }

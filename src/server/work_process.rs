@@ -7,10 +7,13 @@ use std::rc::Rc;
 use anyhow::Result;
 
 use super::launch;
-use crate::application::{Application, RollArea};
+use crate::application::{self, Kernel, RollArea};
 use crate::enqueue::{Client, Service, Store};
 use crate::landscape::{Instance, System};
 use crate::link::{Channel, LinkError};
+use crate::os::failpoint;
+use crate::os::signals::Interruptible;
+use crate::protocol::dialog::Detail;
 use crate::protocol::dispatch::{Cargo, Done, Envelope, ToDispatcher, ToWorkProcess};
 use crate::protocol::enqueue::{Reply, Ticket, Unreachable};
 use crate::protocol::{Role, WorkKind};
@@ -18,6 +21,7 @@ use crate::protocol::{Role, WorkKind};
 /// What a work process takes over from its dispatcher.
 pub struct Heritage {
     pub system: Rc<System>,
+    pub start: u32,
     pub roll_area: RollArea,
     /// Only in the instance that holds the lock table.
     pub store: Option<Store>,
@@ -34,27 +38,40 @@ pub fn run(
     let heritage = ManuallyDrop::new(heritage);
     launch::release_starter();
     let _seat = launch::take_seat(&heritage.system, instance, kind.role(), number)?;
-    let Heritage { system, roll_area, store } = ManuallyDrop::into_inner(heritage);
+    let Heritage { system, start, roll_area, store } = ManuallyDrop::into_inner(heritage);
     let line = Rc::new(RefCell::new(channel));
     let service = store.map(|store| Service::new(system.clone(), store, instance.settings.con_timeout));
     let client = Client::new((&system.landscape, instance), kind.role(), ticket, line.clone(), service);
     tracing::info!(pid = std::process::id(), route = client.route().name(), "{} {number} is ready", kind.role().noun());
-    let mut application = ManuallyDrop::new(Application { client, roll_area });
+    let kernel = ManuallyDrop::new(Rc::new(Kernel::new(system, instance, start, client, roll_area, line.clone())));
+    let _sigint = Interruptible::new();
     let mut done = Done::Started;
     loop {
+        let committed = matches!(&done, Done::Step { result, .. } if matches!(result.detail, Detail::Committed(_)));
         line.borrow_mut().send(&ToDispatcher::Idle(done))?;
+        if committed {
+            failpoint::reach("commit.answered");
+        }
         done = loop {
             let task = match line.borrow_mut().receive(None) {
                 Err(LinkError::Closed) => return Ok(()),
                 task => task?,
             };
             tracing::debug!(?task);
+            kernel.begin_task();
             match task {
-                ToWorkProcess::Step { session, step } => break application.run_step(&session, step),
-                ToWorkProcess::Errand(errand) => break Done::Errand { delivered: application.run_errand(errand) },
+                ToWorkProcess::Step { session, step } => break application::run_step(&kernel, &session, step),
+                ToWorkProcess::Errand(errand) => {
+                    break Done::Errand { delivered: application::run_errand(&kernel, errand) };
+                }
+                ToWorkProcess::Update { task, crashed } => break application::run_update(&kernel, task, crashed),
+                ToWorkProcess::Batch(session) => break application::run_job(&kernel, session),
+                ToWorkProcess::RelayAll(envelopes) => {
+                    break Done::ServedAll(serve_all(&mut kernel.client.borrow_mut(), envelopes));
+                }
                 ToWorkProcess::Relay(envelope) => {
                     // Anything else is a late reply to a request that was given up.
-                    if let Some(reply) = serve(&mut application.client, envelope, instance) {
+                    if let Some(reply) = serve(&mut kernel.client.borrow_mut(), envelope, instance) {
                         break Done::Served(reply);
                     }
                 }
@@ -74,4 +91,12 @@ fn serve(client: &mut Client, mut envelope: Envelope, instance: &Instance) -> Op
     };
     let ticket = request.attempt.ticket;
     Some(envelope.reply(Reply { ticket, answer }))
+}
+
+fn serve_all(client: &mut Client, envelopes: Vec<Envelope>) -> Vec<Envelope> {
+    let requests = || envelopes.iter().filter_map(Envelope::request);
+    let answers = client.service().map(|service| service.execute_all(requests())).unwrap_or_default();
+    let replies: Vec<Reply> =
+        requests().zip(answers).map(|(request, answer)| Reply { ticket: request.attempt.ticket, answer }).collect();
+    envelopes.into_iter().zip(replies).map(|(envelope, reply)| envelope.reply(reply)).collect()
 }

@@ -2,6 +2,8 @@
 
 mod finding;
 mod text;
+mod time;
 
 pub use finding::{BadInput, Finding, Findings, Place, Severity, did_you_mean, nearest};
 pub use text::{decode_line, printable, read};
+pub use time::{parse_duration, parse_moment};

@@ -12,7 +12,7 @@ fn pages() -> Vec<(PathBuf, String)> {
         .collect()
 }
 
-/// `sh` blocks are commands, `lab` blocks scripts, and `toml` blocks the lock objects of those that follow.
+/// `sh` blocks are commands, `lab` blocks scripts, and `toml` and `rhai` blocks the files of those that follow.
 #[test]
 fn every_example_works() {
     let mut count = 0;
@@ -28,7 +28,7 @@ fn every_example_works() {
                 assert!(output.status.success(), "{}: {line}\n{}", path.display(), all_text(&output));
             };
             match language {
-                // `.ci/run` runs those that build or test.
+                // The others build, test or install, which a test cannot do to itself.
                 "sh" => block
                     .replace("cargo run --release --", "enqlab")
                     .lines()
@@ -41,6 +41,7 @@ fn every_example_works() {
                     );
                     shell("enqlab run example.lab");
                 }
+                "rhai" => lab.write(block.lines().next().unwrap().trim_start_matches("// "), block),
                 "toml" => lab.write("lock-objects.toml", block),
                 _ => assert_eq!(language, "text", "{}", path.display()),
             }

@@ -159,6 +159,21 @@ impl Lab {
         columns(&rows(&self.ok(line)), fields)
     }
 
+    /// The first row's first value.
+    #[track_caller]
+    pub fn sql(&self, query: &str) -> Value {
+        rows(&self.ok(&format!("sql {query}")))
+            .first()
+            .map_or(Value::Null, |row| row.as_object().unwrap().values().next().unwrap().clone())
+    }
+
+    /// Waits until no update request and no lock is left.
+    #[track_caller]
+    pub fn settle(&self) {
+        wait_until("all updates have run", || self.list("updates", "id").is_empty());
+        wait_until("no lock is left", || self.list("locks", "name").is_empty());
+    }
+
     pub fn log(&self) -> String {
         self.list("log", "text").join("\n")
     }

@@ -9,7 +9,7 @@ mod units;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
-use crate::command::{Body, LockAnswer, Report, ResultCode};
+use crate::command::{Body, LockAnswer, Report, ResultCode, Returned};
 use crate::source::{Finding, Severity, printable};
 
 /// In a script, each answer begins with its result.
@@ -22,6 +22,10 @@ pub fn report(report: &Report, in_script: bool) -> String {
         _ => style::bad(name),
     };
     let mut text = match (&report.body, report.result) {
+        (Body::Source { text, .. }, _) => {
+            return text.lines().map(|line| printable(&line.replace('\t', "    ")).into_owned() + "\n").collect();
+        }
+        (Body::Returned(returned), _) => return returned_value(&result, report, returned),
         (Body::Lock(answer), _) => return lock_answer(&result, &message, answer),
         // The findings have said it already, and better.
         _ if report.findings.iter().any(Finding::is_error) => String::new(),
@@ -36,6 +40,18 @@ pub fn report(report: &Report, in_script: bool) -> String {
     };
     text.extend(report.rows.as_ref().map(table::show));
     text
+}
+
+fn returned_value(result: &str, report: &Report, Returned { value, output, .. }: &Returned) -> String {
+    let last = match (&report.message, value) {
+        _ if !report.findings.is_empty() => String::new(),
+        (Some(message), _) => format!("{result}: {}\n", printable(message)),
+        (None, serde_json::Value::Null) => format!("{result}\n"),
+        (None, value) => {
+            format!("{result}  {}\n", printable(&value.as_str().map_or_else(|| value.to_string(), String::from)))
+        }
+    };
+    output.iter().map(|line| format!("{} {}\n", style::dim("|"), printable(line))).collect::<String>() + last.as_str()
 }
 
 fn lock_answer(result: &str, message: &str, answer: &LockAnswer) -> String {

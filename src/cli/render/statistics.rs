@@ -14,12 +14,13 @@ pub fn show(TableStatistics { counts: s, since, last_overflows }: &TableStatisti
         ("Arguments", &[s.arguments_now, s.arguments_high, s.arguments_max]),
         ("Owners", &[s.owners_now, s.owners_high, s.owners_max]),
     ];
-    let requests: [(&str, &[u64]); 7] = [
+    let requests: [(&str, &[u64]); 8] = [
         ("Enqueue", &[s.enqueue_requests, s.enqueue_errors, s.enqueue_rejects]),
         ("Dequeue", &[s.dequeue_requests, s.dequeue_errors]),
         ("Dequeue all", &[s.dequeue_all_requests]),
         ("Cleanup", &[s.cleanup_requests]),
         ("Backup", &[s.backup_requests]),
+        ("Backup file syncs", &[s.backup_syncs]),
         ("Reporting", &[s.reporting_requests]),
         ("Verify", &[s.verify_requests]),
     ];

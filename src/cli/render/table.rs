@@ -9,6 +9,7 @@ use crate::source::printable;
 
 fn cell(value: &Value, format: Format) -> String {
     match (value, value.as_u64(), format) {
+        (Value::Bool(false), _, Format::YesNo) => "no".into(),
         (Value::Null | Value::Bool(false), ..) => String::new(),
         (Value::Bool(true), ..) => "yes".into(),
         (Value::String(time), _, Format::Time) => units::time(time),
@@ -27,9 +28,9 @@ pub fn show(rows: &Rows) -> String {
     }
     let cells =
         rows.iter().map(|row| rows.columns.iter().map(|Column(field, _, format)| cell(&row[field], *format)).collect());
-    let is_number = |format| !matches!(format, Format::Text | Format::Flag | Format::Time);
+    let is_number = |format| !matches!(format, Format::Text | Format::Flag | Format::YesNo | Format::Time);
     aligned(
-        &rows.columns.iter().map(|Column(_, title, format)| (*title, is_number(*format))).collect::<Vec<_>>(),
+        &rows.columns.iter().map(|Column(_, title, format)| (title.as_str(), is_number(*format))).collect::<Vec<_>>(),
         cells,
     )
 }

@@ -11,6 +11,7 @@ pub struct Words {
     pub sessions: Vec<String>,
     pub instances: Vec<String>,
     pub objects: Vec<String>,
+    pub programs: Vec<String>,
 }
 
 impl Words {
@@ -35,6 +36,8 @@ impl Words {
             ["logon", _, ..] => owned(&["as", "on", "client=", "tcode="]),
             ["up" | "init"] => crate::landscape::BUNDLED.iter().map(|bundled| bundled.name.into()).collect(),
             [session] if session.ends_with(':') => VERBS.iter().map(|usage| usage.name.into()).collect(),
+            [_, "call"] | ["jobs", "start"] | ["load" | "programs"] => self.programs.clone(),
+            [_, "update"] => [owned(&["put", "add", "sleep", "fail"]), self.programs.clone()].concat(),
             [_, "enqueue-object" | "dequeue-object"] => self.objects.clone(),
             [_, "enqueue" | "dequeue"] => RequestMode::all().map(|mode| mode.to_string()).collect(),
             [_, "enqueue" | "dequeue", _] | [_, "enqueue" | "dequeue", _, _] => Vec::new(),
@@ -97,12 +100,14 @@ fn completion_follows_the_grammar() {
         sessions: vec!["alice".into()],
         instances: vec!["app1".into(), "ci".into()],
         objects: vec!["ESFLIGHT".into()],
+        programs: vec!["book_flight".into()],
     };
     for (typed, start, expected) in [
         ("al", 0, "alice: "),
         ("alice: roll", 7, "rollback "),
         ("alice: enqueue E T 1 sc", 21, "scope="),
         ("alice: enqueue-object E", 22, "ESFLIGHT "),
+        ("alice: call b", 12, "book_flight "),
         ("logon bob on a", 13, "app1 "),
         ("eventually locks w", 17, "waits "),
         ("bench --cl", 6, "--clients "),

@@ -62,6 +62,7 @@ impl Prompt {
             sessions: runner.desk.session_names(),
             instances,
             objects: runner.desk.lock_objects(),
+            programs: runner.desk.programs(),
         }));
         let line = match self.editor.readline(if std::io::stdin().is_terminal() { prompt } else { "" }) {
             Err(ReadlineError::Interrupted) => interrupted.into(),

@@ -61,6 +61,7 @@ impl Table<'_> {
 
     #[inline]
     fn reindex_owners(&mut self, id: Id, old: Holding, new: Holding) {
+        self.count_with_dialog(id, old, -1);
         for slot in Slot::BOTH {
             if old.owner(slot) != new.owner(slot) {
                 if old.count(slot) > 0 {
@@ -71,6 +72,7 @@ impl Table<'_> {
                 }
             }
         }
+        self.count_with_dialog(id, new, 1);
     }
 
     /// The record of the change under way.
@@ -82,7 +84,7 @@ impl Table<'_> {
     }
 
     /// Takes back what the change under way did to entries.
-    pub(super) fn undo_entries(&mut self) {
+    pub fn undo_entries(&mut self) {
         for position in 0..self.touched.len() {
             let id = self.touched[position];
             let changed = self.records[id].holding();
@@ -128,6 +130,7 @@ impl Table<'_> {
         for value in self.starts.iter_mut().chain(self.clients.iter_mut().map(|client| &mut client.tickets)) {
             value.undo(committed);
         }
+        self.header.backup_file.undo(committed);
         self.clear_indexes();
         let reached = self.header.records.reached.get();
         self.header.records.free.set(NONE);

@@ -21,6 +21,7 @@ pub enum Counter {
     DequeueAllRequests,
     CleanupRequests,
     BackupRequests,
+    BackupSyncs,
     ReportingRequests,
     VerifyRequests,
     LockTimeNs,
@@ -38,6 +39,10 @@ pub struct Header {
     /// The number of the last change that counts. Storing it is the commit point.
     pub committed: Field<u64>,
     pub since_us: Field<u64>,
+    /// The change that loaded the backup file.
+    pub reloaded_by: Field<u64>,
+    /// The backup file's inode, the length that counts, and the length when it was last rewritten.
+    pub backup_file: Undoable,
     pub counters: [Field<u64>; Counter::Repairs as usize + 1],
     pub records: PoolState,
     pub nodes: PoolState,
@@ -237,7 +242,8 @@ pub struct Owner {
     pub first: Field<Id>,
     pub entries: Field<u32>,
     pub next_in_bucket: Field<Id>,
-    padding: u32,
+    /// For an update owner: how many of its entries have a dialog count too.
+    pub with_dialog: Field<u32>,
 }
 
 /// A place in a doubly linked list.

@@ -2,6 +2,7 @@
 
 mod change;
 mod clients;
+mod inheritance;
 mod keys;
 mod layout;
 mod operations;

@@ -146,13 +146,7 @@ impl Table<'_> {
         }
     }
 
-    /// Passes a transaction's update slots to its update request.
-    #[cfg(test)]
-    pub fn inherit(&mut self, owners: Owners) {
-        self.change_entries_of(owners.id(Slot::Update), Slot::Update, |holding| Holding { backup: true, ..holding });
-    }
-
-    fn change_entries_of(&mut self, owner: OwnerId, slot: Slot, change: impl Fn(Holding) -> Holding) {
+    pub(super) fn change_entries_of(&mut self, owner: OwnerId, slot: Slot, change: impl Fn(Holding) -> Holding) {
         let mut id = self.first_of(owner, slot);
         while id != NONE {
             let next = self.records[id].same_owner[slot as usize].next.get();

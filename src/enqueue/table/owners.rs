@@ -3,7 +3,7 @@
 use super::Table;
 use super::keys::walk;
 use super::layout::{Id, NONE, bucket_of};
-use crate::lock::{OwnerId, Owners, Slot};
+use crate::lock::{Holding, OwnerId, Owners, Slot};
 
 impl Table<'_> {
     #[inline]
@@ -21,8 +21,18 @@ impl Table<'_> {
     }
 
     #[inline]
-    pub fn holds_any(&self, owners: Owners) -> bool {
-        [Slot::Update, Slot::Dialog].into_iter().any(|slot| self.find_owner(owners.id(slot), slot).is_some())
+    pub fn held_by(&self, owners: Owners) -> u32 {
+        let of = |slot| self.find_owner(owners.id(slot), slot).map(|id| &self.owners[id]);
+        of(Slot::Dialog).map_or(0, |owner| owner.entries.get())
+            + of(Slot::Update).map_or(0, |owner| owner.entries.get().saturating_sub(owner.with_dialog.get()))
+    }
+
+    #[inline]
+    pub(super) fn count_with_dialog(&mut self, entry: Id, holding: Holding, change: i32) {
+        if holding.slots.iter().all(|hold| hold.count > 0) {
+            let owner = self.records[entry].owner[Slot::Update as usize].get();
+            self.owners[owner].with_dialog.update(|count| count.wrapping_add_signed(change));
+        }
     }
 
     /// The first of an owner's entries, or `NONE`.
@@ -51,6 +61,7 @@ impl Table<'_> {
         new.slot.set(slot as u32);
         new.first.set(NONE);
         new.entries.set(0);
+        new.with_dialog.set(0);
         new.next_in_bucket.set(self.owner_buckets[bucket].get());
         self.owner_buckets[bucket].set(id);
         id

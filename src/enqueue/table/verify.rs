@@ -159,8 +159,13 @@ impl Table<'_> {
                 let (session, serial, slot) = (owner.session.get(), owner.serial.get(), owner.slot.get() as usize & 1);
                 ensure(self.owner_bucket(session, serial) == bucket, "owner", id, "is in a wrong bucket")?;
                 let entries = listed[slot].chain(owner.first.get(), |id| &self.records[id].same_owner[slot])?;
+                let with_dialog = entries
+                    .iter()
+                    .filter(|&&id| slot == Slot::Update as usize && self.records[id].holding().count(Slot::Dialog) > 0);
                 ensure(
-                    !entries.is_empty() && entries.len() == owner.entries.get() as usize,
+                    !entries.is_empty()
+                        && entries.len() == owner.entries.get() as usize
+                        && with_dialog.count() == owner.with_dialog.get() as usize,
                     "owner",
                     id,
                     "has a wrong count",

@@ -106,6 +106,7 @@ impl Table<'_> {
             dequeue_all_requests: self.counted(Counter::DequeueAllRequests),
             cleanup_requests: self.counted(Counter::CleanupRequests),
             backup_requests: self.counted(Counter::BackupRequests),
+            backup_syncs: self.counted(Counter::BackupSyncs),
             reporting_requests: self.counted(Counter::ReportingRequests),
             verify_requests: self.counted(Counter::VerifyRequests),
             lock_time_ns: self.counted(Counter::LockTimeNs),

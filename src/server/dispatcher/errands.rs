@@ -29,6 +29,10 @@ impl Errands {
         self.waiting.push_back(Box::new(Pending { errand, answers }));
     }
 
+    pub fn waiting(&self) -> impl Iterator<Item = &Errand> {
+        self.waiting.iter().map(|pending| &pending.errand)
+    }
+
     pub fn is_due(&self) -> bool {
         !self.waiting.is_empty() && !self.one_is_out && self.paused_until.is_none()
     }

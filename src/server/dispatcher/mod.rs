@@ -12,44 +12,24 @@ use std::os::fd::AsRawFd;
 use std::rc::Rc;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize};
+use anyhow::Result;
 
 use self::scheduler::{Action, Input, Scheduler};
 use super::work_process::{self, Heritage};
-use super::{Identity, launch};
+use super::{Identity, launch, starts};
 use crate::application::RollArea;
 use crate::enqueue::Store;
 use crate::journal::Journal;
 use crate::landscape::{Instance, Service, System};
 use crate::link::{Hub, HubEvent};
-use crate::lock::SessionId;
+
 use crate::os::process;
 use crate::os::signals::{Signal, Signals};
-use crate::os::stored::Stored;
+
 use crate::protocol::WorkKind;
 use crate::protocol::dispatch::FromDispatcher;
 use crate::protocol::enqueue::Ticket;
-use crate::protocol::operator::JournalKind;
-
-/// How often the instance has started. Owner IDs carry it, so none is ever used twice.
-#[derive(Serialize, Deserialize)]
-struct Starts {
-    count: u32,
-}
-
-impl Stored for Starts {
-    const FORMAT: u32 = 1;
-}
-
-fn next_start(system: &System, instance: &Instance) -> Result<u32> {
-    let path = system.instance_folder(instance).join("data").join("starts.json");
-    let advice = "`enqlab up --fresh` starts anew";
-    let count = Starts::load(&path).context(advice)?.map_or(0, |starts| starts.count).saturating_add(1);
-    ensure!(count < SessionId::MAX_START, "the instance has used up its start numbers; {advice}");
-    Starts { count }.save(&path)?;
-    Ok(count)
-}
+use crate::protocol::operator::{JournalKind, Response};
 
 struct Dispatcher {
     system: Rc<System>,
@@ -71,11 +51,12 @@ pub fn run(Identity { system, instance, presence: _seat }: Identity) -> Result<(
         "dispatcher listens on {}",
         system.address(&instance, Service::Dispatcher)
     );
-    let start = next_start(&system, &instance)?;
+    let start = starts::next_start(&system, &instance)?;
     let mut log = Journal::new(system.journal(&instance, JournalKind::SystemLog));
     let holds_table = system.landscape.enqueue_instance().id == instance.id;
     let store = holds_table.then(|| Store::create(&system, &mut log)).transpose()?;
-    let heritage = Some(Heritage { system: system.clone(), roll_area: RollArea::create(&system, &instance)?, store });
+    let heritage =
+        Some(Heritage { system: system.clone(), start, roll_area: RollArea::create(&system, &instance)?, store });
 
     let mut scheduler = Scheduler::new(&instance, holds_table, start, Instant::now());
     let mut dispatcher = Dispatcher { system, instance, hub, log, heritage };
@@ -109,13 +90,14 @@ impl Dispatcher {
                 Action::ToWorker(link, message) => self.hub.send(link, &message),
                 Action::ToMessageServer(link, message) => self.hub.send(link, &message),
                 Action::ToFrontEnd(link, mut message) => {
-                    if let FromDispatcher::WorkProcesses(states) = &mut message {
+                    if let FromDispatcher::Response(Response::WorkProcesses(states)) = &mut message {
                         states
                             .iter_mut()
                             .for_each(|state| state.cpu_ns = state.pid.and_then(process::cpu_ns).unwrap_or(0));
                     }
                     self.hub.send(link, &message);
                 }
+                Action::Interrupt(pid) => process::interrupt_child(pid),
                 Action::Close(link) => self.hub.close(link),
                 Action::Log(event) => self.log.write(event),
                 Action::Dial => {

@@ -1,6 +1,7 @@
 //! The dispatcher's list of sessions. Their contexts lie in the roll area.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::time::Instant;
 
 use crate::application::MAX_SESSIONS;
 use crate::link::LinkId;
@@ -16,34 +17,85 @@ pub struct Session {
     pub front_end: LinkId,
     /// A step is queued or running.
     pub busy: bool,
-    /// It ends as soon as its running step does.
-    pub ending: Option<Cause>,
+    /// It ends as soon as its running step does, for this reason.
+    pub ending: Option<(Cause, String)>,
+    pub logged_on: Instant,
+    /// When its last step ended.
+    pub active: Instant,
+    /// When its line was cut. It then outlives its front end.
+    pub disconnected: Option<Instant>,
+}
+
+impl Session {
+    pub fn is_on(&self, link: LinkId) -> bool {
+        self.front_end == link && self.disconnected.is_none()
+    }
 }
 
 pub struct Sessions {
     instance: InstanceId,
     start: u32,
     last_number: u32,
-    all: HashMap<SessionId, Session>,
+    all: BTreeMap<SessionId, Session>,
+    /// When each front end was last heard.
+    pub heard: HashMap<LinkId, Instant>,
     /// A slot stays taken until its session's locks are released.
     roll_slots: slab::Slab<()>,
 }
 
 impl Sessions {
     pub fn new(instance: InstanceId, start: u32) -> Self {
-        Self { instance, start, last_number: 0, all: HashMap::new(), roll_slots: slab::Slab::new() }
+        Self {
+            instance,
+            start,
+            last_number: 0,
+            all: BTreeMap::new(),
+            heard: HashMap::new(),
+            roll_slots: slab::Slab::new(),
+        }
     }
 
-    pub fn open(&mut self, holder: Holder, kind: WorkKind, front_end: LinkId) -> Result<SessionId, String> {
+    /// An ID and a slot. A job has no more than these.
+    pub fn reserve(&mut self, holder: Holder) -> Result<SessionRef, String> {
         if self.roll_slots.len() >= MAX_SESSIONS {
             return Err(format!("the instance has reached its limit of {MAX_SESSIONS} sessions"));
         }
         self.last_number =
             self.last_number.checked_add(1).ok_or("the instance has used up its session numbers; restart it")?;
         let id = SessionId::new(self.instance, self.start, self.last_number);
-        let reference = SessionRef { id, roll_slot: self.roll_slots.insert(()) as u32, holder };
-        self.all.insert(id, Session { reference, kind, front_end, busy: false, ending: None });
+        Ok(SessionRef { id, roll_slot: self.roll_slots.insert(()) as u32, holder })
+    }
+
+    pub fn open(
+        &mut self,
+        holder: Holder,
+        kind: WorkKind,
+        front_end: LinkId,
+        now: Instant,
+    ) -> Result<SessionId, String> {
+        let reference = self.reserve(holder)?;
+        let id = reference.id;
+        self.all.insert(
+            id,
+            Session {
+                reference,
+                kind,
+                front_end,
+                busy: false,
+                ending: None,
+                logged_on: now,
+                active: now,
+                disconnected: None,
+            },
+        );
         Ok(id)
+    }
+
+    /// In the order of their logons.
+    pub fn after(&self, last: Option<SessionId>) -> impl Iterator<Item = &Session> {
+        self.all
+            .range(last.map_or(SessionId(0), |last| SessionId(last.0.saturating_add(1)))..)
+            .map(|(_, session)| session)
     }
 
     pub fn get(&self, id: SessionId) -> Option<&Session> {
@@ -63,10 +115,8 @@ impl Sessions {
     }
 
     pub fn of_front_end(&self, link: LinkId) -> Vec<SessionId> {
-        let mut ids: Vec<_> =
-            self.all.values().filter(|session| session.front_end == link).map(|session| session.reference.id).collect();
-        ids.sort_unstable();
-        ids
+        let sessions = self.all.values().filter(|session| session.is_on(link));
+        sessions.map(|session| session.reference.id).collect()
     }
 
     pub fn count(&self) -> u32 {

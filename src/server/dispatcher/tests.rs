@@ -5,10 +5,13 @@ use std::time::Duration;
 use super::*;
 use crate::landscape::{ProfileSet, check};
 use crate::link::LinkId;
-use crate::lock::{Holder, InstanceId};
+use crate::lock::{Holder, InstanceId, SessionId};
 use crate::protocol::dialog::{Outcome, Step, StepResult};
 use crate::protocol::dispatch::*;
 use crate::protocol::enqueue::*;
+use crate::protocol::operator::Inquiry;
+use crate::protocol::program::Caller;
+use crate::protocol::update::UpdateTask;
 
 const MESSAGE_SERVER: u32 = 100;
 const FRONT_END: u32 = 101;
@@ -31,7 +34,17 @@ impl Bench {
         for number in 0..instance.work_kinds().count() as u32 {
             assert!(!bench.hear(number, ToDispatcher::Idle(Done::Started)).contains(&Action::Ready));
         }
-        assert!(bench.hear(0, ToDispatcher::Idle(Done::Errand { delivered: true })).contains(&Action::Ready));
+        let first = |kind| instance.work_kinds().position(|other| other == kind).unwrap() as u32;
+        assert!(!bench.hear(0, ToDispatcher::Idle(Done::Errand { delivered: true })).contains(&Action::Ready));
+        bench.hear(first(WorkKind::Update), ToDispatcher::Idle(Done::Update { try_again: false }));
+        assert!(
+            bench
+                .hear(
+                    first(WorkKind::Batch),
+                    ToDispatcher::Idle(Done::Batch { found_job: false, undelivered: Vec::new() })
+                )
+                .contains(&Action::Ready)
+        );
         bench
     }
 
@@ -71,11 +84,14 @@ impl Bench {
     }
 
     fn logon(&mut self, tag: u64, kind: WorkKind) -> Vec<Action> {
-        self.hear(FRONT_END, ToDispatcher::Logon { tag, holder: Holder::system(), kind })
+        self.hear(FRONT_END, ToDispatcher::Logon { tag, caller: Caller::system(), kind })
     }
 
     fn finish(&mut self, number: u32) -> Vec<Action> {
-        self.hear(number, ToDispatcher::Idle(Done::Step { result: Box::new(Outcome::Ok.into()), undelivered: None }))
+        self.hear(
+            number,
+            ToDispatcher::Idle(Done::Step { result: Box::new(Outcome::Ok.into()), undelivered: Vec::new() }),
+        )
     }
 }
 
@@ -171,7 +187,10 @@ fn a_dead_process_is_replaced_and_its_session_released_until_that_is_delivered()
     assert!(workers(&failed).is_empty() && results(failed)[0].1.session_ended);
     assert_eq!(tasks(&bench.pass(250))[0].1, &ToWorkProcess::Errand(errand.clone()));
     bench.hear(1, ToDispatcher::Idle(Done::Errand { delivered: true }));
-    assert_eq!(workers(&bench.pass(1000)), []);
+    assert_eq!(
+        tasks(&bench.pass(1000)),
+        [(LinkId::numbered(6), &ToWorkProcess::Update { task: UpdateTask::Sweep, crashed: None })]
+    );
 }
 
 #[test]
@@ -181,7 +200,7 @@ fn a_closed_front_ends_session_ends_after_its_running_step() {
     let ToWorkProcess::Step { session, .. } = tasks(&actions)[0].1 else { panic!("{actions:?}") };
     let foreign = bench.hear(FRONT_END + 1, ToDispatcher::Step { tag: 1, session: session.id, step: Step::Logoff });
     assert!(matches!(results(foreign)[0].1.outcome, Outcome::Error(_)));
-    assert_eq!(workers(&bench.input(Input::Closed(LinkId::numbered(FRONT_END)))), []);
+    assert_eq!(bench.input(Input::Closed(LinkId::numbered(FRONT_END))), [Action::Interrupt(1)]);
     assert!(matches!(
         tasks(&bench.finish(0))[0].1,
         ToWorkProcess::Errand(Errand::EndSession { cause: Cause::FrontEndClosed, .. })
@@ -195,4 +214,86 @@ fn a_stop_does_not_wait_for_ever_for_the_table() {
     assert_eq!(workers(&bench.hear(0, ToDispatcher::Idle(Done::Started))), [LinkId::numbered(0)]);
     assert_eq!(bench.pass(1999), []);
     assert_eq!(bench.pass(1).last(), Some(&Action::Exit(Ok(()))));
+}
+
+fn ends_session(actions: &[Action]) -> Option<Cause> {
+    tasks(actions).into_iter().find_map(|(_, task)| {
+        if let ToWorkProcess::Errand(Errand::EndSession { cause, .. }) = task { Some(*cause) } else { None }
+    })
+}
+
+#[test]
+fn a_step_that_runs_too_long_is_told_to_stop_and_then_killed() {
+    let mut bench = Bench::started("app1", &["rdisp/max_wprun_time=10"]);
+    bench.logon(1, WorkKind::Dialog);
+    assert_eq!((bench.pass(9999), bench.pass(1)), (vec![], vec![Action::Interrupt(1)]));
+    assert_eq!(bench.pass(1900), [Action::Interrupt(1)]);
+    let actions = bench.pass(100);
+    assert!(actions.contains(&Action::Reap { number: 0, pid: 1 }));
+    assert_eq!(ends_session(&actions), Some(Cause::WorkProcessDied));
+}
+
+#[test]
+fn a_session_lasts_while_its_front_end_is_heard_and_it_is_not_idle_too_long() {
+    for (beats, cause, seconds) in [(0, Cause::Keepalive, 10), (1, Cause::Keepalive, 11), (100, Cause::AutoLogout, 30)]
+    {
+        let mut bench = Bench::started("app1", &["rdisp/keepalive=10", "rdisp/gui_auto_logout=30"]);
+        bench.logon(1, WorkKind::Dialog);
+        bench.finish(0);
+        let ended = (1..100).find_map(|second| {
+            let ended = ends_session(&bench.pass(1000));
+            if second <= beats {
+                bench.hear(FRONT_END, ToDispatcher::Alive);
+            }
+            Some((ended?, second))
+        });
+        assert_eq!(ended, Some((cause, seconds)));
+    }
+}
+
+#[test]
+fn logging_a_user_off_answers_the_step_that_is_queued() {
+    let mut bench = Bench::started("app1", &["rdisp/wp_no_dia=1"]);
+    bench.logon(1, WorkKind::Dialog);
+    bench.logon(2, WorkKind::Dialog);
+    let actions = bench
+        .hear(FRONT_END + 1, ToDispatcher::Inquiry(Inquiry::LogOff { user: "SAPSYS".into(), why: "by root".into() }));
+    assert!(actions.contains(&Action::Interrupt(1)));
+    assert_eq!(
+        results(actions),
+        [(2, StepResult::ending_session(Outcome::Error("the session was logged off by root".into())))]
+    );
+    assert!(results(bench.finish(0))[0].1.session_ended);
+}
+
+#[test]
+fn an_update_is_queued_once_and_one_that_does_not_fit_is_swept_up() {
+    let mut bench = Bench::started("app1", &["rdisp/elem_per_queue=2"]);
+    let task = |serial| UpdateTask::V1(crate::lock::OwnerId { session: SessionId(1), serial });
+    let handed_out =
+        |actions: Vec<Action>| tasks(&actions).into_iter().map(|(_, task)| task.clone()).collect::<Vec<_>>();
+    for serial in [1, 2, 2, 3, 4] {
+        bench.hear(MESSAGE_SERVER, ToDispatcher::Update(task(serial)));
+    }
+    let done = [(); 3].map(|()| handed_out(bench.hear(6, ToDispatcher::Idle(Done::Update { try_again: false }))));
+    assert_eq!(done.concat(), [2, 3].map(|serial| ToWorkProcess::Update { task: task(serial), crashed: None }));
+    assert_eq!(handed_out(bench.pass(500)), [ToWorkProcess::Update { task: UpdateTask::Sweep, crashed: None }]);
+}
+
+#[test]
+fn queued_commits_go_to_the_enqueue_process_together() {
+    let mut bench = Bench::started("ci", &[]);
+    for sequence in 1..=5 {
+        let mut envelope = lock_request(sequence);
+        if let (Cargo::LockRequest(request), 2 | 4 | 5) = (&mut envelope.cargo, sequence) {
+            request.operation = Operation::Inherit;
+        }
+        bench.hear(MESSAGE_SERVER, ToDispatcher::Relay(envelope));
+    }
+    let actions = bench.hear(8, ToDispatcher::Idle(Done::ServedAll(Vec::new())));
+    assert!(matches!(tasks(&actions)[..], [(_, ToWorkProcess::RelayAll(commits))] if commits.len() == 3));
+    assert_eq!(
+        tasks(&bench.hear(8, ToDispatcher::Idle(Done::ServedAll(Vec::new()))))[0].1,
+        &ToWorkProcess::Relay(lock_request(3))
+    );
 }

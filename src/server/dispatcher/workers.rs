@@ -6,8 +6,9 @@ use super::errands::Pending;
 use crate::link::LinkId;
 use crate::lock::{InstanceId, SessionId};
 use crate::protocol::WorkKind;
-use crate::protocol::dispatch::{Cargo, Envelope, HoldReason};
+use crate::protocol::dispatch::{Cargo, Envelope, HoldReason, SessionRef};
 use crate::protocol::enqueue::{Reply, Ticket, Trail, Unreachable};
+use crate::protocol::update::UpdateTask;
 
 pub enum State {
     /// To be forked at this time, or under way if there is none.
@@ -23,11 +24,21 @@ pub enum Task {
         tag: u64,
     },
     Errand(Box<Pending>),
-    /// Another instance's lock request.
-    Serve {
-        from: InstanceId,
-        ticket: Ticket,
+    /// Other instances' lock requests.
+    Serve(Vec<(InstanceId, Ticket)>),
+    Update(UpdateTask),
+    /// It looks for a job, until it has found one.
+    Batch {
+        session: SessionRef,
+        found: bool,
     },
+}
+
+impl Task {
+    /// Whether `rdisp/max_wprun_time` applies.
+    pub fn has_time_limit(&self) -> bool {
+        matches!(self, Self::Step { .. } | Self::Update(_))
+    }
 }
 
 pub struct Worker {
@@ -40,6 +51,8 @@ pub struct Worker {
     /// Its lock request that is on the way through the message server.
     pub awaits: Option<Ticket>,
     pub hold: Option<HoldReason>,
+    /// When it was first told to stop its task.
+    pub interrupted: Option<Instant>,
     pub requests: u64,
     pub restarts: u32,
 }
@@ -55,6 +68,7 @@ impl Worker {
             ticket,
             awaits: None,
             hold: None,
+            interrupted: None,
             requests: 0,
             restarts: 0,
         }
@@ -68,9 +82,22 @@ impl Worker {
         matches!(self.state, State::Idle)
     }
 
+    pub fn task(&self) -> Option<&Task> {
+        if let State::Busy(task) = &self.state { Some(task) } else { None }
+    }
+
+    /// The session whose step or job it runs.
+    pub fn session(&self) -> Option<SessionId> {
+        match self.task()? {
+            Task::Step { session, .. } => Some(*session),
+            Task::Batch { session, .. } => Some(session.id),
+            _ => None,
+        }
+    }
+
     /// Gives the state that it leaves.
     pub fn enter(&mut self, state: State, now: Instant) -> State {
-        (self.since, self.awaits, self.hold) = (now, None, None);
+        (self.since, self.awaits, self.hold, self.interrupted) = (now, None, None, None);
         self.requests += u64::from(matches!(state, State::Busy(_)));
         std::mem::replace(&mut self.state, state)
     }

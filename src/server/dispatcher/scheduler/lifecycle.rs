@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::{Action, GRACE, Phase, Scheduler};
 use crate::link::LinkId;
 use crate::lock::SessionId;
+use crate::os::process::has_crashed;
 use crate::protocol::dialog::{Outcome, StepResult};
 use crate::protocol::dispatch::{Errand, FromDispatcher};
 use crate::protocol::enqueue::{Cause, Ticket, Unreachable};
@@ -69,10 +70,18 @@ impl Scheduler {
         let worker = &mut self.workers[number];
         let (role, died) = (worker.kind.role(), Ticket { sequence: u64::MAX, ..worker.ticket });
         worker.restarts += 1;
+        let was_stuck = worker.interrupted.is_some_and(|since| since + GRACE <= self.now);
         let state = worker.enter(State::Absent(None), self.now);
+        let was_busy = matches!(state, State::Busy(_));
         if matches!(self.phase, Phase::Stopping { .. }) {
             return;
         }
+        let crashed = has_crashed(&how).then(|| format!("{how}, as after too much memory or too deep a nesting"));
+        let how = if was_stuck {
+            format!("did not stop when it was told to, and {how}")
+        } else {
+            crashed.clone().unwrap_or(how)
+        };
         let reason = format!("its {} (pid {pid}) {how}", role.noun());
         self.actions.push_back(Action::Log(Event::ProcessDied { role, died_pid: pid, how, replaced: true }));
         match state {
@@ -81,10 +90,18 @@ impl Scheduler {
             }
             State::Busy(Task::Step { session, tag }) => self.abort(session, tag, died, reason),
             State::Busy(Task::Errand(pending)) => self.errand_done(pending, false),
-            State::Busy(Task::Serve { from, ticket }) => {
-                self.send(failure(self.instance, from, ticket, Unreachable::EnqueueProcessDied))
+            State::Busy(Task::Serve(clients)) => {
+                for (from, ticket) in clients {
+                    self.send(failure(self.instance, from, ticket, Unreachable::EnqueueProcessDied));
+                }
             }
+            State::Busy(Task::Update(task)) => self.queue_update(task, crashed),
+            State::Busy(Task::Batch { session, .. }) => self.abort_job(session, died, reason),
             State::Idle | State::Absent(_) => {}
+        }
+        // It may have stored a request, or ended a V1, and not have said so.
+        if was_busy {
+            self.sweep_later();
         }
         self.fork_after(number, Duration::ZERO);
     }
@@ -115,7 +132,7 @@ impl Scheduler {
         (0..self.workers.len()).for_each(|number| self.reap(number));
         self.workers[0].ticket.incarnation += 1;
         self.actions.push_back(Action::Fork { number: 0, kind: self.workers[0].kind, ticket: self.workers[0].ticket });
-        self.announce(self.start + 1, Cause::InstanceStopped);
+        self.errands.add(Errand::Recover { start: self.start + 1, cause: Cause::InstanceStopped }, Vec::new());
     }
 
     pub(super) fn exit(&mut self, result: Result<(), String>) {

@@ -1,8 +1,12 @@
 //! The dispatcher's decisions. It takes inputs and the time, yields actions, and does no I/O.
 
+mod batch;
+mod inquiries;
 mod lifecycle;
 mod routing;
 mod steps;
+mod updates;
+mod watch;
 
 use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
@@ -10,20 +14,19 @@ use std::time::{Duration, Instant};
 use super::errands::{Errands, Pending};
 use super::sessions::Sessions;
 use super::workers::{State, Task, Worker};
-use crate::landscape::Instance;
+use crate::landscape::{Instance, Settings};
 use crate::link::LinkId;
-use crate::lock::{Holder, InstanceId, Owners, SessionId};
+use crate::lock::{InstanceId, SessionId};
 use crate::protocol::WorkKind;
 use crate::protocol::dialog::{Step, StepResult};
-use crate::protocol::dispatch::{
-    Cargo, Done, Envelope, Errand, FromDispatcher, HoldReason, ToDispatcher, ToMessageServer, ToWorkProcess,
-};
-use crate::protocol::enqueue::{Cause, Operation, Requester, Ticket};
+use crate::protocol::dispatch::{Done, Envelope, Errand, FromDispatcher, ToDispatcher, ToMessageServer, ToWorkProcess};
+use crate::protocol::enqueue::{Cause, Operation, Ticket};
 use crate::protocol::event::Event;
-use crate::protocol::operator::WorkProcessState;
+use crate::protocol::update::UpdateTask;
 
 /// How long a start or a stop waits for a message server or a lock table that is silent.
 const GRACE: Duration = Duration::from_secs(2);
+const COMMITS_PER_SYNC: usize = 100;
 
 pub enum Input {
     Opened(LinkId),
@@ -41,6 +44,8 @@ pub enum Action {
     ToMessageServer(LinkId, ToMessageServer),
     ToFrontEnd(LinkId, FromDispatcher),
     Close(LinkId),
+    /// Tell this work process to stop its task.
+    Interrupt(u32),
     Log(Event),
     /// Answered by `Dialled`.
     Dial,
@@ -80,25 +85,41 @@ enum MessageServer {
     Registered(LinkId),
 }
 
-enum Job {
-    Step { session: SessionId, tag: u64, step: Step },
+enum Queued {
+    Step {
+        session: SessionId,
+        tag: u64,
+        step: Step,
+    },
     Serve(Envelope),
+    /// `crashed` says how it brought its last process down.
+    Update {
+        task: UpdateTask,
+        crashed: Option<String>,
+    },
 }
 
 pub struct Scheduler {
     instance: InstanceId,
     start: u32,
     holds_table: bool,
-    queue_length: usize,
+    settings: Settings,
     phase: Phase,
     workers: Vec<Worker>,
     worker_on: HashMap<LinkId, usize>,
     /// The earliest time at which a work process is to be forked.
     fork_due: Option<Instant>,
     /// By [`WorkKind`].
-    queues: [VecDeque<Job>; 5],
+    queues: [VecDeque<Queued>; 5],
     sessions: Sessions,
     errands: Errands,
+    /// When to have the database searched for update requests that may have been dropped.
+    sweep_due: Option<Instant>,
+    /// The next idle batch process is to look for a job.
+    wants_look: bool,
+    look_due: Option<Instant>,
+    /// No time limit runs out before this.
+    watch_due: Option<Instant>,
     message_server: MessageServer,
     /// Whether the first call to the message server has come to an end, either way.
     has_called: bool,
@@ -113,7 +134,7 @@ impl Scheduler {
             instance: instance.id,
             start,
             holds_table,
-            queue_length: instance.settings.queue_length,
+            settings: instance.settings.clone(),
             phase: Phase::Starting { until: Some(now + GRACE), tried_clearing: false },
             workers: workers.map(|(client, kind)| Worker::new(kind, client, start, now)).collect(),
             worker_on: HashMap::new(),
@@ -121,12 +142,16 @@ impl Scheduler {
             queues: Default::default(),
             sessions: Sessions::new(instance.id, start),
             errands: Errands::default(),
+            sweep_due: None,
+            wants_look: false,
+            look_due: Some(now),
+            watch_due: None,
             message_server: MessageServer::Absent(Some(now)),
             has_called: false,
             actions: VecDeque::new(),
             now,
         };
-        scheduler.announce(start, Cause::InstanceRestarted);
+        scheduler.errands.add(Errand::Recover { start, cause: Cause::InstanceRestarted }, Vec::new());
         scheduler.tick(now);
         scheduler
     }
@@ -142,7 +167,10 @@ impl Scheduler {
             Phase::Stopping { until } => Some(until),
         };
         let dial = if let MessageServer::Absent(at) = self.message_server { at } else { None };
-        [phase, dial, self.fork_due, self.errands.paused_until].into_iter().flatten().min()
+        [phase, dial, self.fork_due, self.errands.paused_until, self.sweep_due, self.look_due, self.watch_due]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// Does what is due.
@@ -161,6 +189,15 @@ impl Scheduler {
             self.actions.push_back(Action::Dial);
         }
         self.errands.paused_until.take_if(due);
+        if self.sweep_due.take_if(due).is_some() {
+            self.sweep();
+        }
+        if self.look_due.take_if(due).is_some() {
+            (self.wants_look, self.look_due) = (true, self.settings.batch_time.map(|period| now + period));
+        }
+        if self.watch_due.take_if(due).is_some() {
+            self.watch();
+        }
         match &mut self.phase {
             Phase::Starting { until, .. } => drop(until.take_if(due)),
             Phase::Stopping { until } if *until <= now => return self.exit(Ok(())),
@@ -188,11 +225,7 @@ impl Scheduler {
                 (_, MessageServer::Dialled(ours) | MessageServer::Registered(ours)) if ours == link => {
                     self.lose_message_server()
                 }
-                _ => self
-                    .sessions
-                    .of_front_end(link)
-                    .into_iter()
-                    .for_each(|id| self.end_session(id, Cause::FrontEndClosed)),
+                _ => self.front_end_closed(link),
             },
             Input::Forked { number, forked } => self.forked(number.into(), forked),
             Input::Reaped { number, pid, how } => self.reaped(number.into(), pid, how),
@@ -217,13 +250,14 @@ impl Scheduler {
             // Always the first idle one, so that CPU times show how many were needed.
             while !self.queues[kind as usize].is_empty()
                 && let Some(number) = self.workers.iter().position(|worker| worker.is_idle() && worker.kind == kind)
-                && let Some(job) = self.queues[kind as usize].pop_front()
+                && let Some(queued) = self.queues[kind as usize].pop_front()
             {
-                self.hand_out(number, job);
+                self.hand_out(number, queued);
             }
         }
+        self.look_for_job();
         if let Phase::Starting { until, tried_clearing } = self.phase
-            && (until.is_none() || (tried_clearing && self.has_called))
+            && (until.is_none() || (tried_clearing && self.has_called && !self.is_looking_around()))
             && self.workers.iter().all(|worker| matches!(worker.state, State::Idle | State::Busy(_)))
         {
             self.phase = Phase::Running;
@@ -232,22 +266,61 @@ impl Scheduler {
         }
     }
 
-    fn hand_out(&mut self, number: usize, job: Job) {
-        match job {
-            Job::Step { session: id, tag, step } => {
+    /// Whether the search for jobs and updates from before the start is still under way.
+    fn is_looking_around(&self) -> bool {
+        self.workers.iter().any(|worker| {
+            matches!(worker.task(), Some(Task::Batch { found: false, .. } | Task::Update(UpdateTask::Sweep)))
+        })
+    }
+
+    fn hand_out(&mut self, number: usize, queued: Queued) {
+        match queued {
+            Queued::Step { session: id, tag, step } => {
                 let Some(session) = self.sessions.get(id).map(|session| session.reference.clone()) else { return };
                 tracing::debug!(user = ?session.holder.user(), "step goes to work process {number}");
                 self.assign(number, Task::Step { session: id, tag }, ToWorkProcess::Step { session, step });
             }
-            Job::Serve(envelope) => {
-                let Cargo::LockRequest(request) = &envelope.cargo else { return };
-                let task = Task::Serve { from: envelope.from, ticket: request.attempt.ticket };
-                self.assign(number, task, ToWorkProcess::Relay(envelope));
+            Queued::Serve(envelope) => {
+                let is_commit = |envelope: &Envelope| {
+                    envelope.request().is_some_and(|request| request.operation == Operation::Inherit)
+                };
+                let client = |envelope: &Envelope| Some((envelope.from, envelope.request()?.attempt.ticket));
+                if !is_commit(&envelope) {
+                    return self.assign(
+                        number,
+                        Task::Serve(client(&envelope).into_iter().collect()),
+                        ToWorkProcess::Relay(envelope),
+                    );
+                }
+                let (mut commits, queue) = (vec![envelope], &mut self.queues[WorkKind::Enqueue as usize]);
+                for queued in std::mem::take(queue) {
+                    match queued {
+                        Queued::Serve(envelope) if is_commit(&envelope) && commits.len() < COMMITS_PER_SYNC => {
+                            commits.push(envelope)
+                        }
+                        other => queue.push_back(other),
+                    }
+                }
+                self.assign(
+                    number,
+                    Task::Serve(commits.iter().filter_map(client).collect()),
+                    ToWorkProcess::RelayAll(commits),
+                );
+            }
+            Queued::Update { task, crashed } => {
+                self.assign(number, Task::Update(task), ToWorkProcess::Update { task, crashed })
             }
         }
     }
 
+    fn has(&self, kind: WorkKind) -> bool {
+        self.workers.iter().any(|worker| worker.kind == kind)
+    }
+
     fn assign(&mut self, number: usize, task: Task, message: ToWorkProcess) {
+        if task.has_time_limit() {
+            self.watch_after(self.settings.max_run_time);
+        }
         self.workers[number].enter(State::Busy(task), self.now);
         self.actions.extend(self.workers[number].link().map(|link| Action::ToWorker(link, message)));
     }
@@ -264,61 +337,50 @@ impl Scheduler {
                 (self.message_server, self.has_called) = (MessageServer::Registered(link), true);
                 self.errands.paused_until = None;
                 self.report_load();
+                // Requests on their way through the message server were lost with it.
+                self.sweep();
             }
-            ToDispatcher::Logon { tag, holder, kind } => self.logon(link, tag, holder, kind),
+            ToDispatcher::Update(task) => self.queue_update(task, None),
+            ToDispatcher::Alive => self.hear_front_end(link),
+            ToDispatcher::Disconnect { tag, session } => self.disconnect(link, tag, session),
+            ToDispatcher::Logon { tag, caller, kind } => self.logon(link, tag, caller, kind),
             ToDispatcher::Step { tag, session, step } => self.queue_step(link, tag, session, step),
-            ToDispatcher::Inspect => {
-                let states = (0..).zip(&self.workers).map(|(number, worker)| self.describe(number, worker)).collect();
-                self.actions.push_back(Action::ToFrontEnd(link, FromDispatcher::WorkProcesses(states)));
+            ToDispatcher::Inquiry(inquiry) => {
+                let response = self.inquire(inquiry);
+                self.actions.push_back(Action::ToFrontEnd(link, FromDispatcher::Response(response)));
             }
             _ => tracing::warn!("a peer sent a message that is not its to send"),
-        }
-    }
-
-    fn describe(&self, number: u16, worker: &Worker) -> WorkProcessState {
-        let task = if let State::Busy(task) = &worker.state { Some(task) } else { None };
-        let session = if let Some(Task::Step { session, .. }) = task { self.sessions.get(*session) } else { None };
-        WorkProcessState {
-            number,
-            kind: worker.kind,
-            pid: worker.process.map(|(pid, _)| pid),
-            busy_ms: task.map(|_| (self.now - worker.since).as_millis() as u64),
-            hold: worker.hold.or(worker.awaits.map(|_| HoldReason::Enqueue)),
-            holder: session.map(|session| session.reference.holder.clone()),
-            requests: worker.requests,
-            restarts: worker.restarts,
-            cpu_ns: 0,
         }
     }
 
     fn hear_worker(&mut self, number: usize, message: ToDispatcher) {
         match message {
             ToDispatcher::Relay(envelope) => {
-                if let Cargo::LockRequest(request) = &envelope.cargo {
+                if let Some(request) = envelope.request() {
                     self.workers[number].awaits = Some(request.attempt.ticket);
                 }
                 self.send(envelope);
             }
+            ToDispatcher::Update(task) => self.dispatch_update(task),
+            ToDispatcher::JobStarted(holder) => self.job_started(number, holder),
             ToDispatcher::OnHold(reason) => self.workers[number].hold = reason,
             ToDispatcher::Idle(done) => match (self.workers[number].enter(State::Idle, self.now), done) {
                 (State::Busy(Task::Step { session, tag }), Done::Step { result, undelivered }) => {
-                    self.step_done(session, tag, *result, undelivered.map(|errand| *errand));
+                    self.step_done(session, tag, *result, undelivered);
                 }
                 (State::Busy(Task::Errand(pending)), Done::Errand { delivered }) => {
                     self.errand_done(pending, delivered)
                 }
+                (State::Busy(Task::Batch { session, .. }), Done::Batch { found_job, undelivered }) => {
+                    self.batch_done(&session, found_job, undelivered)
+                }
+                (_, Done::Update { try_again: true }) => self.sweep_later(),
                 (_, Done::Served(envelope)) => self.send(envelope),
+                (_, Done::ServedAll(envelopes)) => envelopes.into_iter().for_each(|envelope| self.send(envelope)),
                 _ => {}
             },
             _ => tracing::warn!("work process {number} sent a message that is not its to send"),
         }
-    }
-
-    /// Tells the table a start number, which clears the locks of this instance's earlier ones.
-    fn announce(&mut self, start: u32, cause: Cause) {
-        let owners = Owners::first(SessionId::new(self.instance, start, 0));
-        let requester = Requester { owners, holder: Holder::system(), life: None, given_up: Vec::new() };
-        self.errands.add(Errand::Release { requester, operation: Operation::Announce { cause } }, Vec::new());
     }
 
     fn errand_done(&mut self, mut pending: Box<Pending>, delivered: bool) {

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Action, Job, MessageServer, Scheduler};
-use crate::protocol::dispatch::{Cargo, Envelope, ToMessageServer, ToWorkProcess};
+use super::{Action, MessageServer, Queued, Scheduler};
+use crate::protocol::dispatch::{Cargo, Envelope, HoldReason, ToMessageServer, ToWorkProcess};
 use crate::protocol::enqueue::{Ticket, Unreachable};
 use crate::protocol::{Role, WorkKind};
 use crate::server::dispatcher::workers::failure;
@@ -34,9 +34,20 @@ impl Scheduler {
                     .actions
                     .extend(worker.link().map(|link| Action::ToWorker(link, ToWorkProcess::Relay(envelope))));
             }
+            Cargo::UpdateEnded(session) => {
+                let worker = self
+                    .running(*session)
+                    .map(|number| &self.workers[number])
+                    .filter(|worker| worker.hold == Some(HoldReason::Update));
+                return self.actions.extend(
+                    worker
+                        .and_then(|worker| worker.link())
+                        .map(|link| Action::ToWorker(link, ToWorkProcess::Relay(envelope))),
+                );
+            }
             _ if self.workers.last().is_none_or(|last| last.kind != WorkKind::Enqueue) => Unreachable::NoEnqueueProcess,
             _ if self.room_in_queue(WorkKind::Enqueue).is_err() => Unreachable::QueueFull,
-            Cargo::LockRequest(_) => return self.queues[WorkKind::Enqueue as usize].push_back(Job::Serve(envelope)),
+            Cargo::LockRequest(_) => return self.queues[WorkKind::Enqueue as usize].push_back(Queued::Serve(envelope)),
         };
         envelope.bounce(refusal).into_iter().for_each(|bounced| self.send(bounced));
     }

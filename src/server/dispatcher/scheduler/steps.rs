@@ -1,25 +1,28 @@
 //! Sessions and their steps: from the front end's request to its answer.
 
-use super::{Job, Phase, Scheduler};
+use super::{Action, Phase, Queued, Scheduler};
 use crate::link::LinkId;
-use crate::lock::{Holder, SessionId};
+use crate::lock::SessionId;
 use crate::protocol::WorkKind;
 use crate::protocol::dialog::{Outcome, Step, StepResult};
-use crate::protocol::dispatch::Errand;
+use crate::protocol::dispatch::{Errand, FromDispatcher};
 use crate::protocol::enqueue::Cause;
-use crate::server::dispatcher::workers::{State, Task, Worker};
+use crate::protocol::event::Event;
+use crate::protocol::program::Caller;
 
 impl Scheduler {
-    pub(super) fn logon(&mut self, link: LinkId, tag: u64, holder: Holder, kind: WorkKind) {
-        let served = kind != WorkKind::Enqueue && self.workers.iter().any(|worker| worker.kind == kind);
+    pub(super) fn logon(&mut self, link: LinkId, tag: u64, Caller { holder, folder }: Caller, kind: WorkKind) {
+        let served = kind != WorkKind::Enqueue && self.has(kind);
         let opened = match served {
-            true => self.room_in_queue(kind).and_then(|()| self.sessions.open(holder, kind, link)),
+            true => self.room_in_queue(kind).and_then(|()| self.sessions.open(holder, kind, link, self.now)),
             false => Err(format!("the instance has no {}", kind.role().noun())),
         };
         match opened {
             Ok(session) => {
                 self.report_load();
-                self.queue_step(link, tag, session, Step::Logon);
+                self.watch_after(self.settings.keepalive);
+                self.watch_after(self.settings.auto_logout);
+                self.queue_step(link, tag, session, Step::Logon(folder));
             }
             Err(cause) => self.answer(link, tag, StepResult::ending_session(Outcome::Error(cause))),
         }
@@ -29,18 +32,19 @@ impl Scheduler {
         if matches!(self.phase, Phase::Stopping { .. }) {
             return Err("the instance is stopping".into());
         }
-        if self.queues[kind as usize].len() >= self.queue_length {
+        if self.queues[kind as usize].len() >= self.settings.queue_length {
             let name = kind.role().abbreviation();
             return Err(format!(
                 "the dispatcher's {name} queue is full (rdisp/elem_per_queue = {})",
-                self.queue_length
+                self.settings.queue_length
             ));
         }
         Ok(())
     }
 
     pub(super) fn queue_step(&mut self, link: LinkId, tag: u64, id: SessionId, step: Step) {
-        let refusal = match self.sessions.get(id).filter(|session| session.front_end == link) {
+        self.hear_front_end(link);
+        let refusal = match self.sessions.get(id).filter(|session| session.is_on(link)) {
             None => Some(StepResult::ending_session(Outcome::Error("the session has ended; log on again".into()))),
             Some(session) if session.busy => {
                 Some(Outcome::Error("the session's last step has not ended".into()).into())
@@ -51,24 +55,72 @@ impl Scheduler {
             self.answer(link, tag, result);
         } else if let Some(session) = self.sessions.get_mut(id) {
             session.busy = true;
-            self.queues[session.kind as usize].push_back(Job::Step { session: id, tag, step });
+            self.queues[session.kind as usize].push_back(Queued::Step { session: id, tag, step });
         }
     }
 
-    /// Ends a session from outside, once its running step is over.
-    pub(super) fn end_session(&mut self, id: SessionId, cause: Cause) {
-        let running =
-            |worker: &Worker| matches!(worker.state, State::Busy(Task::Step { session, .. }) if session == id);
+    pub(super) fn hear_front_end(&mut self, link: LinkId) {
+        self.sessions.heard.insert(link, self.now);
+    }
+
+    pub(super) fn front_end_closed(&mut self, link: LinkId) {
+        if self.sessions.heard.remove(&link).is_some() {
+            self.sessions
+                .of_front_end(link)
+                .into_iter()
+                .for_each(|id| self.end_session(id, Cause::FrontEndClosed, String::new()));
+        }
+    }
+
+    pub(super) fn disconnect(&mut self, link: LinkId, tag: u64, id: SessionId) {
+        let Some(session) = self.sessions.get_mut(id).filter(|session| session.is_on(link)) else {
+            return self.answer(
+                link,
+                tag,
+                StepResult::ending_session(Outcome::Error("the session has ended; log on again".into())),
+            );
+        };
+        session.disconnected = Some(self.now);
+        self.actions.push_back(Action::Log(Event::Disconnected { user: session.reference.holder.user().into() }));
+        self.answer(link, tag, StepResult::ending_session(Outcome::Ok));
+    }
+
+    pub(super) fn running(&self, session: SessionId) -> Option<usize> {
+        self.workers.iter().position(|worker| worker.session() == Some(session))
+    }
+
+    /// `why` continues "was logged off".
+    pub(super) fn log_off(&mut self, id: SessionId, cause: Cause, why: &str) {
+        let Some(session) = self.sessions.get(id).filter(|session| session.ending.is_none()) else { return };
+        let reason = format!("the session was logged off {why}");
+        self.actions
+            .push_back(Action::Log(Event::LoggedOff { user: session.reference.holder.user().into(), why: why.into() }));
+        if session.disconnected.is_none() {
+            self.actions.push_back(Action::ToFrontEnd(
+                session.front_end,
+                FromDispatcher::Ended { session: id, reason: reason.clone() },
+            ));
+        }
+        self.end_session(id, cause, reason);
+    }
+
+    /// Ends a session from outside. A step that is running is stopped first.
+    fn end_session(&mut self, id: SessionId, cause: Cause, reason: String) {
+        let running = self.running(id);
         let Some(session) = self.sessions.get_mut(id) else { return };
-        if session.busy && self.workers.iter().any(running) {
-            session.ending = Some(cause);
-            return;
+        if let Some(number) = running {
+            session.ending.get_or_insert((cause, reason));
+            return self.interrupt(number);
         }
-        if session.busy {
-            self.queues[session.kind as usize]
-                .retain(|job| !matches!(job, Job::Step { session, .. } if *session == id));
-        }
+        let (front_end, queue) = (session.front_end, &mut self.queues[session.kind as usize]);
         self.errands.add(Errand::EndSession { session: session.reference.clone(), cause, died: None }, Vec::new());
+        if session.busy
+            && let Some(position) =
+                queue.iter().position(|queued| matches!(queued, Queued::Step { session, .. } if *session == id))
+            && let Some(Queued::Step { tag, .. }) = queue.remove(position)
+        {
+            self.answer(front_end, tag, StepResult::ending_session(Outcome::Error(reason)));
+        }
         self.forget(id);
     }
 
@@ -77,18 +129,25 @@ impl Scheduler {
         self.report_load();
     }
 
-    pub(super) fn step_done(&mut self, id: SessionId, tag: u64, result: StepResult, undelivered: Option<Errand>) {
+    pub(super) fn step_done(&mut self, id: SessionId, tag: u64, mut result: StepResult, undelivered: Vec<Errand>) {
         let Some(session) = self.sessions.get_mut(id) else { return };
-        session.busy = false;
-        let (front_end, ending, reference) = (session.front_end, session.ending, session.reference.clone());
+        (session.busy, session.active) = (false, self.now);
+        let (front_end, ending) = (session.front_end, session.ending.take());
         if result.session_ended {
-            if !matches!(undelivered, Some(Errand::EndSession { .. })) {
+            let reference = session.reference.clone();
+            if !undelivered.iter().any(|errand| matches!(errand, Errand::EndSession { .. })) {
                 self.sessions.free_roll_slot(&reference);
             }
             self.forget(id);
         }
         undelivered.into_iter().for_each(|errand| self.errands.add(errand, Vec::new()));
+        if let Some((cause, reason)) = ending {
+            if matches!(result.outcome, Outcome::Dump(_)) {
+                result.outcome = Outcome::Error(reason.clone());
+            }
+            result.session_ended = true;
+            self.end_session(id, cause, reason);
+        }
         self.answer(front_end, tag, result);
-        ending.into_iter().for_each(|cause| self.end_session(id, cause));
     }
 }

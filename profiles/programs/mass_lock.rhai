@@ -1,0 +1,25 @@
+// A job that locks every document it touches, and keeps them all to its end, as a billing run does.
+//   jobs start mass_lock [count=200000] [bundle=1] [hold=0]
+// `bundle` collects that many requests into one round trip. `hold` keeps the locks for that many seconds.
+
+let count = param("count", 200_000);
+let bundle = param("bundle", 1);
+
+for done in 0..count {
+    let document = `${sy.mandt}${1_000_000_000 + done}`;
+    let lock = enqueue("E", "BKPF", document, #{ collect: bundle > 1 });
+    if bundle > 1 && ((done + 1) % bundle == 0 || done + 1 == count) {
+        lock = flush();
+    }
+    if lock.result == "overflow" {
+        let size = table_size_mb(count + lock.capacity - done);
+        throw `the lock table is full at ${lock.capacity} entries, and this job needs ${count}. `
+            + `Start the lab with --set enque/table_size=${size}MB`;
+    }
+    if !lock.ok {
+        throw lock;
+    }
+}
+
+print(`Locked ${count} documents.`);
+sleep(param("hold", 0.0));

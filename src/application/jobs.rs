@@ -1,0 +1,35 @@
+//! What a batch process does: it takes a job that is due, and runs its program in a session of its own.
+
+use std::rc::Rc;
+use std::time::Instant;
+
+use super::session::{Context, Session};
+use super::{Kernel, errands, programs};
+use crate::lock::SessionId;
+use crate::protocol::dialog::Outcome;
+use crate::protocol::dispatch::{Done, Errand, ToDispatcher};
+use crate::protocol::enqueue::Cause;
+use crate::protocol::job::JobFigures;
+
+pub fn run_due(kernel: &Rc<Kernel>, id: SessionId) -> Done {
+    let claimed = kernel.database().and_then(|database| database.claim_job(&kernel.instance.name, id));
+    let Ok(Some(job)) = claimed.inspect_err(|error| tracing::error!("cannot look for jobs: {error}")) else {
+        return Done::Batch { found_job: false, undelivered: Vec::new() };
+    };
+    kernel.tell(&ToDispatcher::JobStarted(job.definition.caller.holder.clone()));
+    let began = Instant::now();
+    let session = Session {
+        figures: Some(JobFigures::default()),
+        ..Session::new(kernel, Context::new(id, job.definition.caller))
+    };
+    let (mut session, result) = programs::run(session, &job.definition.call, Some(job.id));
+    // The locks go first, so that whoever sees the job ended finds them gone.
+    session.leave(if result.outcome == Outcome::Ok { Cause::JobEnded } else { Cause::Dump });
+    let figures =
+        session.figures.map(|figures| JobFigures { run_time_ns: began.elapsed().as_nanos() as u64, ..figures });
+    let end = Errand::EndJob { session: id, figures, failure: result.outcome.message() };
+    if !errands::run(kernel, end.clone()) {
+        session.undelivered.push(end);
+    }
+    Done::Batch { found_job: true, undelivered: session.undelivered }
+}

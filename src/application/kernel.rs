@@ -1,0 +1,110 @@
+//! What a work process offers to whatever it runs: the lock table, the database, its dispatcher, the log.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use super::RollArea;
+use crate::database::{self, Database};
+use crate::enqueue::{Client, DispatcherLine, Persistence};
+use crate::journal::Journal;
+use crate::landscape::{Instance, System};
+use crate::lock::Verdict;
+use crate::os::signals::Interruptible;
+use crate::protocol::dialog::LockOptions;
+use crate::protocol::dispatch::{ToDispatcher, ToWorkProcess};
+use crate::protocol::enqueue::{Operation, Requester};
+use crate::protocol::event::Event;
+use crate::protocol::operator::JournalKind;
+
+pub struct Kernel {
+    pub system: Rc<System>,
+    pub instance: Instance,
+    start: u32,
+    pub client: RefCell<Client>,
+    pub(super) roll_area: RollArea,
+    line: DispatcherLine,
+    /// Opened at its first use, which is after the fork.
+    database: OnceCell<Database>,
+    log: RefCell<Journal>,
+    task_began: Cell<Instant>,
+}
+
+impl Kernel {
+    pub fn new(
+        system: Rc<System>,
+        instance: &Instance,
+        start: u32,
+        client: Client,
+        roll_area: RollArea,
+        line: DispatcherLine,
+    ) -> Self {
+        Self {
+            log: Journal::new(system.journal(instance, JournalKind::SystemLog)).into(),
+            system,
+            instance: instance.clone(),
+            start,
+            client: client.into(),
+            roll_area,
+            line,
+            database: OnceCell::new(),
+            task_began: Instant::now().into(),
+        }
+    }
+
+    /// An interruption that was meant for the last task must not hit this one.
+    pub fn begin_task(&self) {
+        Interruptible::clear();
+        self.task_began.set(Instant::now());
+    }
+
+    /// Why the dispatcher wants the task to stop, if it does.
+    pub(super) fn interruption(&self) -> Option<String> {
+        Interruptible::check().err()?;
+        // The dispatcher's clock for this task started a moment earlier.
+        let ran = self.task_began.get().elapsed() + Duration::from_millis(200);
+        Some(match self.instance.settings.max_run_time.filter(|limit| ran >= *limit) {
+            Some(limit) => format!("the time limit was exceeded (rdisp/max_wprun_time = {})", limit.as_secs()),
+            None => "the work process was told to stop".into(),
+        })
+    }
+
+    pub(super) fn database(&self) -> database::Result<&Database> {
+        if let Some(database) = self.database.get() {
+            return Ok(database);
+        }
+        let database = Database::open(&self.system.database_file(), self.instance.settings.database_timeout)?;
+        Ok(self.database.get_or_init(|| database))
+    }
+
+    pub(super) fn commit_database(&self) -> database::Result<()> {
+        self.database.get().map_or(Ok(()), Database::commit)
+    }
+
+    pub(super) fn roll_back_database(&self) {
+        self.database.get().into_iter().for_each(Database::rollback);
+    }
+
+    pub(super) fn log(&self, event: Event) {
+        self.log.borrow_mut().write(event);
+    }
+
+    /// If the dispatcher is gone, so is this process in a moment.
+    pub(super) fn tell(&self, message: &ToDispatcher) {
+        let _ = self.line.borrow_mut().send(message);
+    }
+
+    /// Returns at the dispatcher's next message, or after this time.
+    pub(super) fn doze(&self, patience: Duration) {
+        let _ = self.line.borrow_mut().receive::<ToWorkProcess>(Some(patience));
+    }
+
+    pub(super) fn own_requester(&self) -> Requester {
+        Requester::system(self.instance.id, self.start)
+    }
+
+    /// One try, for a caller that will come back to it. `None` if the table did not answer.
+    pub(super) fn deliver(&self, requester: &mut Requester, operation: &Operation) -> Option<Verdict> {
+        self.client.borrow_mut().request(requester, operation, LockOptions::default(), Persistence::Once).ok()?
+    }
+}

@@ -1,0 +1,112 @@
+//! Update modules: the four that are built in, and programs.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use serde_json::{Map, Value};
+
+use super::Kernel;
+use super::programs::{self, Library};
+use crate::database::DatabaseError;
+use crate::os::signals::Interruptible;
+use crate::protocol::dialog::Outcome;
+use crate::protocol::program::{Call, Caller};
+use crate::protocol::update::UpdateRequest;
+
+/// Each with its parameters.
+const BUILT_IN: [(&str, &str); 4] =
+    [("put", "key=K value=V"), ("add", "key=K amount=N"), ("sleep", "ms=N"), ("fail", "[message=TEXT]")];
+
+pub enum Failure {
+    Error(String),
+    /// The module is not at fault, and can run again.
+    Unavailable(String),
+}
+
+impl From<DatabaseError> for Failure {
+    fn from(error: DatabaseError) -> Self {
+        match error {
+            DatabaseError::Unavailable(_) => Self::Unavailable(error.to_string()),
+            DatabaseError::Rejected(cause) => Self::Error(cause),
+        }
+    }
+}
+
+enum Action {
+    Put { key: String, value: String },
+    Add { key: String, amount: i64 },
+    Sleep(Duration),
+    Fail(String),
+    Program,
+}
+
+impl Action {
+    fn of(call: &Call) -> Result<Self, String> {
+        let Some((name, operands)) = BUILT_IN.iter().find(|(name, _)| *name == call.program) else {
+            return Ok(Self::Program);
+        };
+        let mut given: Map<String, Value> = serde_json::from_str(&call.parameters).unwrap_or_default();
+        let fault = |cause: String| format!("{cause}; write `update {name} {operands}`");
+        let mut text = |parameter| match given.remove(parameter) {
+            Some(Value::String(text)) => Ok(text),
+            Some(value) => Ok(value.to_string()),
+            None => Err(fault(format!("`{parameter}` is missing"))),
+        };
+        let number = |text: String| text.parse::<i64>().map_err(|_| fault(format!("`{text}` is not a whole number")));
+        let action = match *name {
+            "put" => Self::Put { key: text("key")?, value: text("value")? },
+            "add" => Self::Add { key: text("key")?, amount: number(text("amount")?)? },
+            "sleep" => Self::Sleep(Duration::from_millis(
+                number(text("ms")?)?.try_into().map_err(|_| fault("a time cannot be negative".into()))?,
+            )),
+            _ => Self::Fail(text("message").unwrap_or_else(|_| "the module `fail` has failed, as asked".into())),
+        };
+        given.keys().next().map_or(Ok(action), |extra| Err(fault(format!("there is no parameter `{extra}`"))))
+    }
+}
+
+/// Finds a slip at registration, while the user can still mend it.
+pub fn check(kernel: &Kernel, caller: &Caller, call: &Call) -> Result<(), String> {
+    match Action::of(call)? {
+        Action::Program => Library::new(&kernel.system, caller.folder.as_deref())
+            .require(&call.program, &BUILT_IN.map(|(name, _)| name)),
+        _ => Ok(()),
+    }
+}
+
+/// Runs a request's V1 or V2 modules, and leaves their database transaction open.
+pub fn run(kernel: &Rc<Kernel>, request: &UpdateRequest, v2: bool) -> Result<(), Failure> {
+    let calls = request.modules.iter().filter(|module| module.v2 == v2).map(|module| &module.call);
+    let actions =
+        calls.map(|call| Ok((call, Action::of(call)?))).collect::<Result<Vec<_>, String>>().map_err(Failure::Error)?;
+    // Sleeping comes first: after a write it would hold the database's one write lock, and stop all commits.
+    for (_, action) in actions.iter().take_while(|(_, action)| !matches!(action, Action::Fail(_))) {
+        if let Action::Sleep(time) = action {
+            Interruptible::sleep(*time).map_err(|_| Failure::Error(kernel.interruption().unwrap_or_default()))?;
+        }
+    }
+    for (call, action) in actions {
+        match action {
+            Action::Put { key, value } => kernel.database()?.put(&key, &value)?,
+            Action::Add { key, amount } => add(kernel, &key, amount)?,
+            Action::Sleep(_) => {}
+            Action::Fail(message) => return Err(Failure::Error(message)),
+            Action::Program => match programs::run_module(kernel, &request.caller, call) {
+                Outcome::Ok => {}
+                Outcome::SystemFailure(cause) => return Err(Failure::Unavailable(cause)),
+                other => return Err(Failure::Error(other.message().unwrap_or_default())),
+            },
+        }
+    }
+    Ok(())
+}
+
+fn add(kernel: &Kernel, key: &str, amount: i64) -> Result<(), Failure> {
+    let database = kernel.database()?;
+    database.begin()?;
+    let old = database.get(key)?.unwrap_or_else(|| "0".into());
+    let sum = old.parse::<i64>().ok().and_then(|old| old.checked_add(amount));
+    let sum =
+        sum.ok_or_else(|| Failure::Error(format!("cannot add {amount} to `{old:.100}`, the value of `{key:.100}`")))?;
+    Ok(database.put(key, &sum.to_string())?)
+}

@@ -1,0 +1,234 @@
+//! What the programs of one call share, and how a run ends.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::rc::{Rc, Weak};
+
+use rhai::{Dynamic, EvalAltResult, Map, Module, Position};
+
+use super::library::{Library, Source};
+use super::{Answer, data, sandbox, verbs};
+use crate::application::Kernel;
+use crate::application::objects::Catalog;
+use crate::application::session::Session;
+use crate::os::clock;
+use crate::os::memory::Budget;
+use crate::protocol::dialog::Outcome;
+use crate::protocol::job::JobLine;
+use crate::protocol::program::{Call, Caller};
+
+const MAX_NESTED_PROGRAMS: usize = 10;
+const MAX_LINES: usize = 1000;
+const MAX_LINE_CHARS: usize = 500;
+const MAX_WARNINGS: usize = 10;
+
+pub type Ran<T> = Result<T, Box<EvalAltResult>>;
+
+pub struct Host {
+    pub kernel: Rc<Kernel>,
+    pub caller: Caller,
+    /// An update module has none.
+    session: Option<Weak<RefCell<Session>>>,
+    job: Option<u64>,
+    library: Library,
+    pub catalog: OnceCell<Result<Catalog, String>>,
+    budget: Budget,
+    depth: Cell<usize>,
+    /// Once it is set, the programs end whatever they catch. An `Error` still needs its place.
+    stop: RefCell<Option<Outcome>>,
+    pub logged_off: Cell<bool>,
+    /// Printed, and not yet in the job log.
+    lines: RefCell<Vec<JobLine>>,
+    printed: Cell<usize>,
+    warnings: RefCell<Vec<String>>,
+}
+
+impl Host {
+    pub fn new(
+        kernel: &Rc<Kernel>,
+        caller: &Caller,
+        session: Option<Weak<RefCell<Session>>>,
+        job: Option<u64>,
+    ) -> Rc<Self> {
+        Rc::new(Self {
+            kernel: kernel.clone(),
+            caller: caller.clone(),
+            session,
+            job,
+            library: Library::new(&kernel.system, caller.folder.as_deref()),
+            catalog: OnceCell::new(),
+            budget: Budget::new(sandbox::MEMORY_BYTES),
+            depth: Cell::new(0),
+            stop: RefCell::default(),
+            logged_off: Cell::new(false),
+            lines: RefCell::default(),
+            printed: Cell::new(0),
+            warnings: RefCell::default(),
+        })
+    }
+
+    /// Gives the program's value, or why it was stopped. An `Error` means that it never began.
+    pub fn start(self: &Rc<Self>, call: &Call) -> Result<Dynamic, Outcome> {
+        let source = self.library.source(&call.program).map_err(Outcome::Error)?;
+        let parameters = serde_json::from_str(&call.parameters).ok().and_then(Dynamic::try_cast);
+        let ran = self.evaluate(&source, &call.program, parameters.unwrap_or_default());
+        ran.map_err(|_| self.stop.take().unwrap_or(Outcome::Ok))
+    }
+
+    /// `call_program`
+    pub fn call(self: &Rc<Self>, name: &str, parameters: Map) -> Ran<Dynamic> {
+        if self.depth.get() == MAX_NESTED_PROGRAMS {
+            return Err(self.fail(format!("programs call each other deeper than the limit of {MAX_NESTED_PROGRAMS}")));
+        }
+        let name = name.to_lowercase();
+        let source = self.library.source(&name).map_err(|cause| self.fail(cause))?;
+        self.evaluate(
+            &source,
+            &name,
+            parameters.into_iter().map(|(name, value)| (name.to_lowercase().into(), value)).collect(),
+        )
+    }
+
+    fn evaluate(self: &Rc<Self>, source: &Source, name: &str, parameters: Map) -> Ran<Dynamic> {
+        let mut engine = sandbox::engine(self);
+        let ast = source.compile(&engine).map_err(|dump| self.halt(Outcome::Dump(Box::new(dump))))?;
+        let mut globals = Module::new();
+        globals.set_var("sy", self.system_fields(name)).set_var("params", parameters.clone());
+        engine.register_global_module(globals.into());
+        // A name that the text never mentions is a slip, unless the program reads the whole map.
+        let text = source.text.to_lowercase();
+        for unknown in parameters.keys().filter(|given| !text.contains("params") && !text.contains(given.as_str())) {
+            self.warn(format!("{name} has no parameter `{:.100}`", unknown.as_str()));
+        }
+        data::register_parameters(&mut engine, parameters.into());
+        data::register(&mut engine, self);
+        verbs::register(&mut engine, self);
+        Answer::register(&mut engine);
+        self.depth.update(|depth| depth + 1);
+        let ran = engine.eval_ast::<Dynamic>(&ast);
+        self.depth.update(|depth| depth - 1);
+        let (message, position) = match ran {
+            Ok(value) if self.stop.borrow().is_none() => return Ok(value),
+            Ok(_) => (String::new(), Position::NONE),
+            Err(error) => describe(*error),
+        };
+        let dump = |message: &str| Outcome::Dump(Box::new(source.dump(message, position)));
+        Err(self.halt(match self.stop.take() {
+            None => dump(&message),
+            Some(Outcome::Error(cause)) => dump(&cause),
+            Some(stop) => stop,
+        }))
+    }
+
+    fn system_fields(&self, program: &str) -> Map {
+        let (holder, instance, now) = (&self.caller.holder, &self.kernel.instance, jiff::ZonedDateTime::now());
+        let fields: [(&str, Dynamic); 10] = [
+            ("uname", holder.user().into()),
+            ("mandt", format!("{:03}", holder.client()).into()),
+            ("tcode", holder.tcode().into()),
+            ("sysid", self.kernel.system.landscape.sid.as_str().into()),
+            ("host", instance.host.name.as_str().into()),
+            ("instance", instance.name.as_str().into()),
+            ("repid", program.into()),
+            ("batch", self.job.is_some().into()),
+            ("datum", now.strftime("%Y%m%d").to_string().into()),
+            ("uzeit", now.strftime("%H%M%S").to_string().into()),
+        ];
+        fields.into_iter().map(|(name, value)| (name.into(), value)).collect()
+    }
+
+    /// Ends the programs with this outcome. No `catch` keeps them going.
+    pub fn halt(&self, outcome: Outcome) -> Box<EvalAltResult> {
+        self.stop.borrow_mut().get_or_insert(outcome);
+        EvalAltResult::ErrorTerminated(Dynamic::UNIT, Position::NONE).into()
+    }
+
+    /// Ends them with a dump.
+    pub fn fail(&self, cause: impl Into<String>) -> Box<EvalAltResult> {
+        self.halt(Outcome::Error(self.kernel.interruption().unwrap_or_else(|| cause.into())))
+    }
+
+    /// Fails unless the programs may go on, and take this much more memory.
+    #[inline]
+    pub fn reserve(&self, bytes: usize) -> Ran<()> {
+        if self.budget.has_room(bytes) && self.stop.borrow().is_none() && self.kernel.interruption().is_none() {
+            return Ok(());
+        }
+        Err(self.fail(format!("the program needs more than its limit of {} MB of memory", sandbox::MEMORY_BYTES >> 20)))
+    }
+
+    #[inline]
+    pub fn must_stop(&self) -> bool {
+        self.reserve(0).is_err()
+    }
+
+    pub fn has_session(&self) -> bool {
+        self.session.is_some()
+    }
+
+    pub fn with_session<T>(&self, work: impl FnOnce(&mut Session) -> T) -> Ran<T> {
+        self.reserve(0)?;
+        let session = self.session.as_ref().and_then(Weak::upgrade);
+        let session = session.ok_or_else(|| {
+            self.fail("an update module cannot do this: it has no session, and its request commits for it")
+        })?;
+        Ok(work(&mut session.borrow_mut()))
+    }
+
+    pub fn warn(&self, warning: String) {
+        let mut warnings = self.warnings.borrow_mut();
+        if warnings.len() < MAX_WARNINGS && !warnings.contains(&warning) {
+            warnings.push(warning.clone());
+            if self.job.is_some() {
+                self.print(&format!("Warning: {warning}"));
+            }
+        }
+    }
+
+    pub fn print(&self, text: &str) {
+        let text = match self.printed.replace(self.printed.get().saturating_add(1)) {
+            ..MAX_LINES if text.chars().nth(MAX_LINE_CHARS).is_some() => format!("{text:.MAX_LINE_CHARS$}…"),
+            ..MAX_LINES => text.into(),
+            MAX_LINES => format!("Only the first {MAX_LINES} lines are kept."),
+            _ => return,
+        };
+        self.lines.borrow_mut().push(JobLine { time_us: clock::wall_us(), text });
+        self.write_job_log();
+    }
+
+    /// Lines wait while the program has a transaction open: a rollback must not take them along.
+    pub fn write_job_log(&self) {
+        if let Some(job) = self.job
+            && !self.lines.borrow().is_empty()
+            && let Ok(database) = self.kernel.database()
+            && !database.in_transaction()
+            && database.write_job_log(job, &self.lines.borrow()).is_ok()
+        {
+            self.lines.take();
+        }
+    }
+
+    /// The output and the warnings.
+    pub fn finish(&self) -> (Vec<String>, Vec<String>) {
+        self.write_job_log();
+        (self.lines.take().into_iter().map(|line| line.text).collect(), self.warnings.take())
+    }
+}
+
+/// The innermost cause, and the nearest place that is known.
+fn describe(error: EvalAltResult) -> (String, Position) {
+    match error {
+        EvalAltResult::ErrorInFunctionCall(_, _, inner, outer) => {
+            let (message, position) = describe(*inner);
+            (message, position.or_else(outer))
+        }
+        EvalAltResult::ErrorRuntime(thrown, position) => (
+            thrown.clone().try_cast::<Answer>().map_or_else(|| thrown.to_string(), |answer| answer.to_string()),
+            position,
+        ),
+        EvalAltResult::ErrorStackOverflow(position) => ("functions call each other too deeply".into(), position),
+        mut error => {
+            let position = error.take_position();
+            (error.to_string(), position)
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! The language that a program gets: Rhai without modules or `eval`, and with bounded memory. The
+//! engine has no function for files, the network or other processes.
+
+use std::rc::Rc;
+
+use rhai::packages::{self, Package};
+use rhai::{Array, Dynamic, Engine, ImmutableString, Module, OptimizationLevel};
+
+use super::host::{Host, Ran};
+
+pub const MEMORY_BYTES: usize = 64 << 20;
+const CALL_LEVELS: usize = 100;
+const EXPRESSION_DEPTH: usize = 100;
+
+thread_local! {
+    /// Rhai's standard library without its blobs. It is built once, at a process's first program.
+    static PACKAGES: [Rc<Module>; 8] = [
+        packages::CorePackage::new().as_shared_module(),
+        packages::BitFieldPackage::new().as_shared_module(),
+        packages::LogicPackage::new().as_shared_module(),
+        packages::BasicMathPackage::new().as_shared_module(),
+        packages::BasicArrayPackage::new().as_shared_module(),
+        packages::BasicMapPackage::new().as_shared_module(),
+        packages::BasicTimePackage::new().as_shared_module(),
+        packages::MoreStringPackage::new().as_shared_module(),
+    ];
+}
+
+/// An engine that can only compile.
+pub fn parser() -> Engine {
+    let mut engine = Engine::new_raw();
+    // Folding constants would spend memory before anything watches it.
+    engine.set_optimization_level(OptimizationLevel::None);
+    engine.set_max_call_levels(CALL_LEVELS).set_max_expr_depths(EXPRESSION_DEPTH, EXPRESSION_DEPTH);
+    engine.set_fail_on_invalid_map_property(true).disable_symbol("eval");
+    engine
+}
+
+pub fn engine(host: &Rc<Host>) -> Engine {
+    let mut engine = parser();
+    PACKAGES.with(|packages| packages.iter().for_each(|package| _ = engine.register_global_module(package.clone())));
+    let [watcher, printer, debugger] = [host.clone(), host.clone(), host.clone()];
+    engine.on_progress(move |_| watcher.must_stop().then_some(Dynamic::UNIT));
+    engine.on_print(move |text| printer.print(text)).on_debug(move |text, _, _| debugger.print(text));
+    bound_growth(&mut engine, host);
+    engine
+}
+
+/// Memory is watched between operations. These few can outgrow it within one, so they ask first.
+/// Rhai's own size limits would walk a whole array at each `push`.
+fn bound_growth(engine: &mut Engine, host: &Rc<Host>) {
+    let count = |length: i64| usize::try_from(length).unwrap_or(0);
+    let it = host.clone();
+    engine.register_fn("pad", move |array: &mut Array, length: i64, item: Dynamic| -> Ran<()> {
+        while array.len() < count(length) {
+            it.reserve(0)?;
+            array.push(item.clone());
+        }
+        Ok(())
+    });
+    let it = host.clone();
+    let pad = move |text: &mut ImmutableString, length: i64, padding: &str| -> Ran<()> {
+        let missing = count(length).saturating_sub(text.chars().count());
+        it.reserve(if padding.is_empty() { 0 } else { missing })?;
+        text.make_mut().extend(padding.chars().cycle().take(missing));
+        Ok(())
+    };
+    engine.register_fn("pad", pad.clone());
+    engine.register_fn("pad", move |text: &mut ImmutableString, length: i64, padding: char| {
+        pad(text, length, &padding.to_string())
+    });
+    let it = host.clone();
+    let replace = move |text: &mut ImmutableString, from: &str, to: &str| -> Ran<()> {
+        it.reserve(text.matches(from).count().saturating_mul(to.len()))?;
+        *text = text.replace(from, to).into();
+        Ok(())
+    };
+    engine.register_fn("replace", replace.clone());
+    engine.register_fn("replace", move |text: &mut ImmutableString, from: char, to: &str| {
+        replace(text, &from.to_string(), to)
+    });
+    // Rhai's own evaluates its argument as an expression.
+    engine.register_fn("parse_json", |json: &str| -> Ran<Dynamic> {
+        serde_json::from_str(json).map_err(|error| format!("this is no JSON: {error}").into())
+    });
+}

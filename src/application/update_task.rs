@@ -1,0 +1,102 @@
+//! What an update process does. It takes a request on from whatever state the database has it in, so
+//! a task may be interrupted anywhere and run again.
+
+use std::rc::Rc;
+
+use super::Kernel;
+use super::modules::{self, Failure};
+use crate::lock::OwnerId;
+use crate::os::failpoint;
+use crate::protocol::dispatch::{Cargo, Done, Envelope, ToDispatcher};
+use crate::protocol::enqueue::{Cause, Operation, Trail};
+use crate::protocol::event::Event;
+use crate::protocol::update::UpdateState::{self, *};
+use crate::protocol::update::{UpdateRequest, UpdateTask};
+
+/// Less than a dispatcher's queue holds by default.
+const SWEEP_LIMIT: usize = 1000;
+
+pub fn run(kernel: &Rc<Kernel>, task: UpdateTask, crashed: Option<String>) -> Done {
+    let ended = match task {
+        UpdateTask::Sweep => sweep(kernel),
+        UpdateTask::V1(id) => advance(kernel, id, false, crashed),
+        UpdateTask::V2(id) => advance(kernel, id, true, crashed),
+    };
+    kernel.roll_back_database();
+    if let Err(Failure::Error(cause) | Failure::Unavailable(cause)) = &ended {
+        tracing::warn!(?task, "will be tried again: {cause}");
+    }
+    Done::Update { try_again: ended.is_err() }
+}
+
+fn sweep(kernel: &Kernel) -> Result<(), Failure> {
+    let due = kernel.database()?.due_updates(SWEEP_LIMIT)?;
+    for &(id, state) in &due {
+        kernel.tell(&ToDispatcher::Update(if state == Released { UpdateTask::V2(id) } else { UpdateTask::V1(id) }));
+    }
+    if due.len() == SWEEP_LIMIT { Err(Failure::Unavailable("more requests are due".into())) } else { Ok(()) }
+}
+
+fn advance(kernel: &Rc<Kernel>, id: OwnerId, v2: bool, crashed: Option<String>) -> Result<(), Failure> {
+    let database = kernel.database()?;
+    let Some(request) = database.update(id)? else { return Ok(()) };
+    let state = match request.state {
+        Init if !v2 && database.update_active()? => apply(kernel, &request, crashed)?,
+        Released if v2 && database.update_active()? => return apply(kernel, &request, crashed).map(drop),
+        state => Some(state),
+    };
+    let (state, cause, next) = match state {
+        Some(Applied) => {
+            (Applied, Cause::UpdateEnded, request.modules.iter().any(|module| module.v2).then_some(Released))
+        }
+        Some(Failed) => (Failed, Cause::UpdateFailed, Some(Error)),
+        Some(Deleted) => (Deleted, Cause::UpdateDeleted, None),
+        _ => return Ok(()),
+    };
+    failpoint::reach("update.applied");
+    let released = kernel.deliver(&mut kernel.own_requester(), &Operation::ReleaseInherited { update: id, cause });
+    released.ok_or_else(|| Failure::Unavailable("the lock table did not answer".into()))?;
+    failpoint::reach("update.released");
+    if database.advance_update(id, state, next, None)? {
+        let (from, to, cargo) = (kernel.instance.id, id.session.instance(), Cargo::UpdateEnded(id.session));
+        kernel.tell(&ToDispatcher::Relay(Envelope { from, to, trail: Trail::default(), cargo }));
+        if next == Some(Released) {
+            kernel.tell(&ToDispatcher::Update(UpdateTask::V2(id)));
+        }
+    }
+    Ok(())
+}
+
+/// Runs the modules that are due, and commits their writes together with the request's new state.
+/// Gives that state, unless the request has ended or another process has moved it on.
+fn apply(
+    kernel: &Rc<Kernel>,
+    request: &UpdateRequest,
+    crashed: Option<String>,
+) -> Result<Option<UpdateState>, Failure> {
+    let (database, v2) = (kernel.database()?, request.state == Released);
+    let ran = match crashed {
+        // Running it again would bring one process down after another.
+        Some(how) => Err(Failure::Error(format!("its work process {how}"))),
+        None => modules::run(kernel, request, v2),
+    };
+    failpoint::reach("update.ran");
+    let next = (!v2).then_some(Applied);
+    // A deferred constraint fails only in the commit.
+    let message = match ran.and_then(|()| Ok(database.advance_update(request.id, request.state, next, None)?)) {
+        Ok(moved) => return Ok(next.filter(|_| moved)),
+        Err(Failure::Error(message)) => message,
+        Err(unavailable) => return Err(unavailable),
+    };
+    database.rollback();
+    let next = Some(if v2 { ErrorV2 } else { Failed });
+    let moved = database.advance_update(request.id, request.state, next, Some(&message))?;
+    if moved {
+        kernel.log(Event::UpdateFailed {
+            update: request.id.to_string(),
+            user: request.caller.holder.user().into(),
+            message,
+        });
+    }
+    Ok(next.filter(|_| moved))
+}

@@ -1,0 +1,104 @@
+//! `users`: the sessions, and ending them from outside.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Subcommand;
+use serde::Serialize;
+use serde_json::json;
+
+use super::Format::{Millis, Text, Time, YesNo};
+use super::report::timestamp;
+use super::views::{counted, gather, tell_dispatchers};
+use super::{Column, Progress, Report, operator_name, unexpected, wait_for};
+use crate::lab::{Operator, Running};
+use crate::lock::Holder;
+use crate::os::clock;
+use crate::protocol::operator::{Inquiry, Order, Response, UserSession};
+
+const RELEASE_PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, PartialEq, Subcommand)]
+pub enum Action {
+    /// End all sessions of a user, and release their locks
+    Logoff {
+        #[arg(value_parser = Holder::user_name)]
+        user: String,
+        /// For the system log, and for the user
+        #[arg(long, value_name = "TEXT", value_parser = super::reason)]
+        reason: Option<String>,
+    },
+}
+
+pub fn run(running: &Running, action: Option<&Action>, progress: &mut dyn Progress) -> Result<Report> {
+    let Some(Action::Logoff { user, reason }) = action else { return Ok(list(running)) };
+    let why =
+        format!("by {}{}", operator_name(), reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default());
+    let (sessions, mut report) = tell_dispatchers(running, &Inquiry::LogOff { user: user.clone(), why });
+    if sessions == 0 {
+        return Ok(Report {
+            unreachable: report.unreachable,
+            ..Report::failed(format!("{user} has no session; `users` lists them"))
+        });
+    }
+    let released = || Ok(tell_dispatchers(running, &Inquiry::Ending { user: user.clone() }).0 == 0);
+    if !wait_for("releasing the locks", Some(RELEASE_PATIENCE), progress, released)? {
+        report.warnings.push("the lock table does not answer; the locks will be released as soon as it does".into());
+    }
+    report.message = Some(format!("Ended {} of {user}.", counted(sessions as usize, "session")));
+    Ok(report.with_fields(json!({ "sessions": sessions })))
+}
+
+fn sessions(operator: &mut Operator) -> Result<Vec<UserSession>> {
+    let mut all: Vec<UserSession> = Vec::new();
+    loop {
+        let after = all.last().map(|last| last.id);
+        match operator.ask(&Order::Dispatcher(Inquiry::Users { after }))? {
+            Response::Users(page) if page.is_empty() => return Ok(all),
+            Response::Users(page) => all.extend(page),
+            _ => return Err(unexpected()),
+        }
+    }
+}
+
+fn list(running: &Running) -> Report {
+    #[derive(Serialize)]
+    struct Row {
+        user: String,
+        instance: String,
+        connected: bool,
+        busy: bool,
+        client: String,
+        tcode: String,
+        session: String,
+        since: String,
+        idle_ms: u64,
+    }
+    const COLUMNS: &[Column] = &[
+        Column("user", "User", Text),
+        Column("client", "Client", Text),
+        Column("instance", "Instance", Text),
+        Column("session", "Session", Text),
+        Column("tcode", "Transaction", Text),
+        Column("connected", "Connected", YesNo),
+        Column("since", "Logged on", Time),
+        Column("idle_ms", "Idle", Millis),
+    ];
+    let (answers, report) = gather(running, sessions);
+    let row = |UserSession { id, holder, connected, busy, age_ms, idle_ms }| Row {
+        user: holder.user().into(),
+        instance: running.system.landscape.name_of(id.instance()).into(),
+        connected,
+        busy,
+        client: format!("{:03}", holder.client()),
+        tcode: holder.tcode().into(),
+        session: id.to_string(),
+        since: timestamp(clock::wall_us().saturating_sub(age_ms.saturating_mul(1000))),
+        idle_ms,
+    };
+    report.with_rows(
+        answers.into_iter().flat_map(|(_, sessions)| sessions).map(row).collect(),
+        COLUMNS,
+        "Nobody is logged on.",
+    )
+}

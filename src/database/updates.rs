@@ -1,0 +1,217 @@
+//! Update requests. Each change of state names the state that it leaves, so of two processes that
+//! work on one request only one gets through.
+
+use rusqlite::{Row, params};
+
+use super::Durability::{Lazy, Synced};
+use super::{Database, Result, caller_in, damaged, name_of, state_in, unsigned};
+use crate::lock::OwnerId;
+use crate::protocol::update::UpdateState::{self, *};
+use crate::protocol::update::{UpdateChoice, UpdateRequest};
+
+pub enum Stored {
+    Yes {
+        update_active: bool,
+    },
+    /// The ID was voided, and the whole transaction is rolled back.
+    Void,
+}
+
+/// What has become of a request's V1 part.
+pub enum Fate {
+    Pending,
+    Applied,
+    Failed(String),
+    Deleted,
+}
+
+fn id_in(row: &Row) -> rusqlite::Result<OwnerId> {
+    row.get::<_, String>("id")?.parse().map_err(damaged)
+}
+
+fn request_in(row: &Row) -> rusqlite::Result<UpdateRequest> {
+    Ok(UpdateRequest {
+        id: id_in(row)?,
+        caller: caller_in(row)?,
+        instance: row.get("instance")?,
+        created_us: unsigned(row, "created_us")?.unwrap_or(0),
+        modules: serde_json::from_str(&row.get::<_, String>("modules")?).map_err(damaged)?,
+        state: state_in(row)?,
+        message: row.get("message")?,
+    })
+}
+
+impl Database {
+    /// The commit point. It also commits what the transaction has written directly.
+    pub fn store_update(&self, request: &UpdateRequest) -> Result<Stored> {
+        let (id, holder) = (request.id.to_string(), &request.caller.holder);
+        let modules = serde_json::to_string(&request.modules).map_err(damaged)?;
+        self.transact(Synced, || {
+            if self.first("SELECT 1 FROM enqlab_void WHERE id = ?", [&id], |_| Ok(()))?.is_some() {
+                self.rollback();
+                return Ok(Stored::Void);
+            }
+            self.execute(
+                "INSERT INTO enqlab_updates (id, username, client, tcode, folder, instance, created_us, state, modules)
+                 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                params![
+                    id,
+                    holder.user(),
+                    holder.client(),
+                    holder.tcode(),
+                    request.caller.folder,
+                    request.instance,
+                    request.created_us as i64,
+                    name_of(request.state),
+                    modules
+                ],
+            )?;
+            Ok(Stored::Yes { update_active: self.update_active()? })
+        })
+    }
+
+    /// Says whether the locks under this ID may be released. If so, nothing will ever need them.
+    pub fn void_unless_needed(&self, id: OwnerId) -> Result<bool> {
+        if let Some(state) = self.update_state(id)? {
+            return Ok(!state.needs_locks());
+        }
+        self.transact(Lazy, || match self.update_state(id)? {
+            Some(state) => Ok(!state.needs_locks()),
+            None => self.execute("INSERT OR IGNORE INTO enqlab_void VALUES (?, 0)", [id.to_string()]).map(|_| true),
+        })
+    }
+
+    pub fn update(&self, id: OwnerId) -> Result<Option<UpdateRequest>> {
+        self.first("SELECT * FROM enqlab_updates WHERE id = ?", [id.to_string()], request_in)
+    }
+
+    pub fn update_state(&self, id: OwnerId) -> Result<Option<UpdateState>> {
+        self.first("SELECT state FROM enqlab_updates WHERE id = ?", [id.to_string()], state_in)
+    }
+
+    /// For a request that was stored. It is pending until its locks are released.
+    pub fn fate(&self, id: OwnerId) -> Result<Fate> {
+        let id = id.to_string();
+        let found = self.first("SELECT state, message FROM enqlab_updates WHERE id = ?", [&id], |row| {
+            Ok((state_in(row)?, row.get::<_, Option<String>>("message")?))
+        })?;
+        Ok(match found {
+            Some((Init | Held | Applied | Failed | Deleted, _)) => Fate::Pending,
+            Some((Error, message)) => Fate::Failed(message.unwrap_or_default()),
+            Some((Released | ErrorV2, _)) => Fate::Applied,
+            None => self
+                .first("SELECT 1 FROM enqlab_void WHERE id = ? AND deleted", [&id], |_| Ok(Fate::Deleted))?
+                .unwrap_or(Fate::Applied),
+        })
+    }
+
+    /// Commits the transaction that is open together with a request's new state, or with its end
+    /// if there is none. If the request has left `from`, it rolls back instead, and says false.
+    pub fn advance_update(
+        &self,
+        id: OwnerId,
+        from: UpdateState,
+        to: Option<UpdateState>,
+        message: Option<&str>,
+    ) -> Result<bool> {
+        // The locks go next, so V1's end must be on disk. What follows would just be done again.
+        self.transact(if from.needs_locks() { Synced } else { Lazy }, || {
+            let (id, from) = (id.to_string(), name_of(from));
+            let changed = match to {
+                None => self.execute("DELETE FROM enqlab_updates WHERE id = ? AND state = ?", [id, from])?,
+                Some(to) => self.execute(
+                    "UPDATE enqlab_updates SET state = ?, message = coalesce(?, message) WHERE id = ? AND state = ?",
+                    params![name_of(to), message, id, from],
+                )?,
+            };
+            if changed == 0 {
+                self.rollback();
+            }
+            Ok(changed > 0)
+        })
+    }
+
+    /// The oldest requests that an update process could take a step further.
+    pub fn due_updates(&self, limit: usize) -> Result<Vec<(OwnerId, UpdateState)>> {
+        self.rows(
+            "SELECT id, state FROM enqlab_updates, enqlab_system
+             WHERE state IN ('applied', 'failed', 'deleted') OR (update_active AND state IN ('init', 'released'))
+             ORDER BY position LIMIT ?",
+            [limit as i64],
+            |row| Ok((id_in(row)?, state_in(row)?)),
+        )
+    }
+
+    /// A page of requests without their modules' parameters, and the next page's cursor.
+    pub fn updates(&self, cursor: u64) -> Result<(Vec<UpdateRequest>, Option<u64>)> {
+        const PAGE: usize = 200;
+        const MODULES_LISTED: usize = 100;
+        let mut last = None;
+        let sql = "SELECT * FROM enqlab_updates WHERE position > ? ORDER BY position LIMIT ?";
+        let requests = self.rows(sql, [cursor as i64, PAGE as i64], |row| {
+            last = unsigned(row, "position")?;
+            let mut request = request_in(row)?;
+            request.modules.truncate(MODULES_LISTED);
+            request.modules.iter_mut().for_each(|module| module.call.parameters = String::new());
+            Ok(request)
+        })?;
+        let next = last.filter(|_| requests.len() == PAGE);
+        Ok((requests, next))
+    }
+
+    pub fn update_active(&self) -> Result<bool> {
+        Ok(self.first("SELECT update_active FROM enqlab_system", [], |row| row.get(0))?.unwrap_or(true))
+    }
+
+    /// Says whether that is a change.
+    pub fn switch_update(&self, active: bool) -> Result<bool> {
+        let sql = "UPDATE enqlab_system SET update_active = ?1 WHERE update_active != ?1";
+        self.transact(Lazy, || Ok(self.execute(sql, [active])? > 0))
+    }
+
+    /// `rdisp/vbstart`, for the requests from before a start.
+    pub fn hold_updates(&self, hold: bool, before_us: u64) -> Result<()> {
+        let (from, to) = if hold { (Init, Held) } else { (Held, Init) };
+        let sql = "UPDATE enqlab_updates SET state = ? WHERE state = ? AND created_us < ?";
+        self.transact(Lazy, || self.execute(sql, params![name_of(to), name_of(from), before_us as i64]).map(drop))
+    }
+
+    /// Gives the chosen requests for which `next` has a new state, with their users.
+    fn move_chosen(
+        &self,
+        choice: &UpdateChoice,
+        next: impl Fn(UpdateState) -> Option<UpdateState>,
+    ) -> Result<Vec<(OwnerId, String)>> {
+        self.transact(Synced, || {
+            let sql = "SELECT id, username, state FROM enqlab_updates WHERE username = coalesce(?, username) ORDER BY position";
+            let found = self.rows(sql, [&choice.user], |row| Ok((id_in(row)?, row.get("username")?, state_in(row)?)))?;
+            if let Some(missing) = choice.ids.iter().find(|id| found.iter().all(|(other, ..)| other != *id)) {
+                return Err(super::DatabaseError::Rejected(format!("there is no update request {missing}; `updates` lists them")));
+            }
+            let mut moved = Vec::new();
+            for (id, user, state) in found.into_iter().filter(|(id, ..)| choice.ids.is_empty() || choice.ids.contains(id)) {
+                let Some(next) = next(state) else { continue };
+                self.execute("UPDATE enqlab_updates SET state = ?, message = NULL WHERE id = ?", [name_of(next), id.to_string()])?;
+                // A session that still waits must not take the request's absence for its success.
+                if next == Deleted && matches!(state, Init | Held | Failed | Error) {
+                    self.execute("INSERT OR REPLACE INTO enqlab_void VALUES (?, 1)", [id.to_string()])?;
+                }
+                moved.push((id, user));
+            }
+            Ok(moved)
+        })
+    }
+
+    pub fn repeat_updates(&self, choice: &UpdateChoice) -> Result<Vec<(OwnerId, String)>> {
+        self.move_chosen(choice, |state| match state {
+            Held | Error => Some(Init),
+            ErrorV2 => Some(Released),
+            _ => None,
+        })
+    }
+
+    /// They stay in the state `Deleted` until their locks are released.
+    pub fn delete_updates(&self, choice: &UpdateChoice) -> Result<Vec<(OwnerId, String)>> {
+        self.move_chosen(choice, |_| Some(Deleted))
+    }
+}

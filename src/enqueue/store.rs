@@ -1,0 +1,75 @@
+//! The shared memory of the enqueue server.
+
+use std::os::fd::{AsRawFd, RawFd};
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::backup::BackupFile;
+use super::table::{LockTable, Shape};
+use super::waits;
+use crate::journal::Journal;
+use crate::landscape::{SegmentKind, System};
+use crate::lock::size;
+use crate::os::guarded::Guarded;
+use crate::os::slots::Slots;
+use crate::protocol::event::Event;
+use crate::protocol::operator::JournalKind;
+
+/// The table's segments, as a dispatcher creates them and its work processes inherit them.
+pub struct Store {
+    pub(super) table: LockTable,
+    pub(super) waiters: Slots,
+    /// The number of the last change that is on disk. Whoever holds its mutex is syncing the backup file.
+    pub(super) synced: Guarded,
+}
+
+impl Store {
+    fn shape(system: &System) -> Shape {
+        let landscape = &system.landscape;
+        Shape {
+            capacity: size::capacity(landscape.enqueue_instance().settings.table_kb),
+            instances: landscape.instances.len() as u32,
+            clients: landscape.work_processes() as u32,
+        }
+    }
+
+    fn name(system: &System, kind: SegmentKind) -> String {
+        system.segment(system.landscape.enqueue_instance(), kind)
+    }
+
+    /// Call it before any other process can know of the table, so that the mutex is certain to be free.
+    pub fn create(system: &System, log: &mut Journal) -> Result<Self> {
+        let shape = Self::shape(system);
+        let mut table = LockTable::create(&Self::name(system, SegmentKind::Locks), shape)?;
+        let records = system.landscape.enqueue_instance().settings.lock_history;
+        table.with(Duration::ZERO, |table| table.switch_history(records))?;
+        let reloaded = table.with(Duration::ZERO, |table| BackupFile::reload(&system.backup_file(), table))??;
+        let synced = Guarded::create(&Self::name(system, SegmentKind::Backup), size_of::<u64>())?;
+        // Created last: whoever can open it finds the table ready.
+        let waiters = Slots::create(&Self::name(system, SegmentKind::Waits), waits::SLOT_BYTES)?;
+        let mut history = Journal::new(system.journal(system.landscape.enqueue_instance(), JournalKind::LockHistory));
+        if !history.is_empty() {
+            history.write(Event::TableLost);
+        }
+        log.write(Event::TableCreated { capacity: shape.capacity });
+        reloaded.into_iter().for_each(|event| log.write(event));
+        Ok(Self { table, waiters, synced })
+    }
+
+    pub fn open(system: &System) -> Result<Self> {
+        crate::os::segment::require(&Self::name(system, SegmentKind::Locks))?;
+        let waiters = Slots::open(&Self::name(system, SegmentKind::Waits), waits::SLOT_BYTES)?;
+        let synced = Guarded::open(&Self::name(system, SegmentKind::Backup))?;
+        Ok(Self {
+            synced,
+            table: LockTable::open(&Self::name(system, SegmentKind::Locks), Self::shape(system))?,
+            waiters,
+        })
+    }
+
+    /// What a forked child must keep open.
+    pub fn descriptor(&self) -> RawFd {
+        self.waiters.as_raw_fd()
+    }
+}

@@ -1,0 +1,96 @@
+//! Calls of programs, and what comes of them.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::lock::Holder;
+
+/// Stored as JSON in update requests: rename and remove nothing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Call {
+    pub program: String,
+    /// A JSON object.
+    pub parameters: String,
+}
+
+impl Call {
+    /// Names of programs and parameters are lower case, however they were written.
+    pub fn new(program: &str, parameters: impl IntoIterator<Item = (String, serde_json::Value)>) -> Self {
+        let parameters = parameters.into_iter().map(|(name, value)| (name.to_lowercase(), value));
+        Self { program: program.to_lowercase(), parameters: serde_json::Value::from_iter(parameters).to_string() }
+    }
+}
+
+/// On whose behalf a program runs, and where their programs are.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Caller {
+    pub holder: Holder,
+    /// The absolute path of the folder of their script.
+    pub folder: Option<String>,
+}
+
+impl Caller {
+    pub fn system() -> Self {
+        Self { holder: Holder::system(), folder: None }
+    }
+}
+
+/// A run-time error, which ends its transaction.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dump {
+    pub message: String,
+    pub place: Option<SourceLine>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceLine {
+    pub file: String,
+    pub line: usize,
+    /// In characters, from 1.
+    pub column: usize,
+    /// The line, or the part of a long one that matters.
+    pub text: String,
+    /// The byte of `text` that is meant.
+    pub offset: usize,
+}
+
+impl From<String> for Dump {
+    fn from(message: String) -> Self {
+        Self { message, place: None }
+    }
+}
+
+impl fmt::Display for Dump {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.place.iter().try_for_each(|place| write!(out, "{}:{}:{}: ", place.file, place.line, place.column))?;
+        out.write_str(&self.message)
+    }
+}
+
+/// A value in a database table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Cell {
+    Null,
+    Integer(i64),
+    Real(f64),
+    Text(String),
+}
+
+/// The result of a query. No two columns have one name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Selection {
+    pub columns: Vec<String>,
+    pub rows: Vec<Vec<Cell>>,
+}
+
+impl From<Cell> for serde_json::Value {
+    fn from(cell: Cell) -> Self {
+        match cell {
+            Cell::Null => Self::Null,
+            Cell::Integer(number) => number.into(),
+            Cell::Real(number) => number.into(),
+            Cell::Text(text) => text.into(),
+        }
+    }
+}

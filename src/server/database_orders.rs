@@ -1,0 +1,75 @@
+//! An operator's orders that concern the database. Any start service can obey them.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::supervisor::Supervisor;
+use crate::lock::OwnerId;
+use crate::protocol::event::Event;
+use crate::protocol::job::JobState;
+use crate::protocol::operator::{DatabaseOrder, Response};
+use crate::protocol::update::UpdateState;
+
+/// Shorter than an operator's own deadline, so that they learn the cause.
+const QUERY_PATIENCE: Duration = Duration::from_secs(8);
+
+/// `release` frees an update request's locks, and says whether it could.
+pub fn obey(
+    supervisor: &Supervisor,
+    order: &DatabaseOrder,
+    mut release: impl FnMut(OwnerId) -> bool,
+) -> Result<Response> {
+    let database = supervisor.database()?;
+    Ok(match order {
+        DatabaseOrder::Updates { cursor } => {
+            let (requests, next) = database.updates(*cursor)?;
+            Response::Updates { requests, active: database.update_active()?, next }
+        }
+        DatabaseOrder::SwitchUpdate { active, by } => {
+            let changed = database.switch_update(*active)?;
+            if changed {
+                supervisor.log(Event::UpdateSwitched { active: *active, by: by.clone() });
+            }
+            Response::Changed(changed)
+        }
+        DatabaseOrder::RepeatUpdates { choice, by } => {
+            let repeated = database.repeat_updates(choice)?;
+            for (id, user) in &repeated {
+                supervisor.log(Event::UpdateRepeated { update: id.to_string(), user: user.clone(), by: by.clone() });
+            }
+            Response::Count(repeated.len() as u64)
+        }
+        DatabaseOrder::DeleteUpdates { choice, by } => {
+            let (deleted, mut reaches_table) = (database.delete_updates(choice)?, true);
+            for (id, user) in &deleted {
+                supervisor.log(Event::UpdateDeleted { update: id.to_string(), user: user.clone(), by: by.clone() });
+                // Otherwise an update process does the rest.
+                reaches_table = reaches_table && release(*id);
+                if reaches_table {
+                    database.advance_update(*id, UpdateState::Deleted, None, None)?;
+                }
+            }
+            Response::Count(deleted.len() as u64)
+        }
+        DatabaseOrder::Jobs { cursor } => Response::Jobs(database.jobs(*cursor)?),
+        DatabaseOrder::Job(id) => Response::Job { job: Box::new(database.job(*id)?), log: database.job_log(*id)? },
+        DatabaseOrder::DefineJob { definition, released } => {
+            Response::Count(database.define_job(definition, *released)?)
+        }
+        DatabaseOrder::ReleaseJob(id) => database.release_job(*id).map(|()| Response::Changed(true))?,
+        DatabaseOrder::CancelJob { id, by } => {
+            let message = format!("{by} cancelled it");
+            let jobs = database.cancel_series(*id, &message)?;
+            for job in jobs.iter().filter(|job| job.state != JobState::Active) {
+                supervisor.log(Event::JobCancelled {
+                    job: job.id,
+                    program: job.definition.call.program.clone(),
+                    message: message.clone(),
+                });
+            }
+            Response::Jobs(jobs)
+        }
+        DatabaseOrder::Select(sql) => Response::Selection(database.select(sql, &[], Some(QUERY_PATIENCE))?),
+    })
+}

@@ -1,0 +1,88 @@
+//! What an operator can ask of a dispatcher, through the start service.
+
+use super::Scheduler;
+use crate::lock::SessionId;
+use crate::protocol::dispatch::{Errand, HoldReason};
+use crate::protocol::enqueue::Cause;
+use crate::protocol::operator::{Inquiry, Response, UserSession, WorkProcessState};
+use crate::server::dispatcher::sessions::Session;
+use crate::server::dispatcher::workers::{Task, Worker};
+
+const USERS_PER_PAGE: usize = 2000;
+
+impl Scheduler {
+    pub(super) fn inquire(&mut self, inquiry: Inquiry) -> Response {
+        Response::Count(match inquiry {
+            Inquiry::WorkProcesses => {
+                return Response::WorkProcesses(
+                    (0..).zip(&self.workers).map(|(number, worker)| self.describe_worker(number, worker)).collect(),
+                );
+            }
+            Inquiry::Users { after } => {
+                return Response::Users(
+                    self.sessions
+                        .after(after)
+                        .take(USERS_PER_PAGE)
+                        .map(|session| self.describe_session(session))
+                        .collect(),
+                );
+            }
+            Inquiry::LogOff { user, why } => {
+                let ids: Vec<SessionId> = self.sessions_of(&user).map(|session| session.reference.id).collect();
+                ids.iter().for_each(|&id| self.log_off(id, Cause::Operator, &why));
+                ids.len()
+            }
+            Inquiry::Ending { user } => {
+                let out = self.workers.iter().filter_map(|worker| {
+                    if let Task::Errand(pending) = worker.task()? { Some(&pending.errand) } else { None }
+                });
+                let is_theirs = |errand: &&Errand| matches!(errand, Errand::EndSession { session, .. } if session.holder.user() == user);
+                self.errands.waiting().chain(out).filter(is_theirs).count()
+                    + self.sessions_of(&user).filter(|session| session.ending.is_some()).count()
+            }
+            Inquiry::StopJob(session) => self.running(session).map(|number| self.interrupt(number)).into_iter().count(),
+            Inquiry::LookForJobs => {
+                self.wants_look = true;
+                1
+            }
+            Inquiry::SweepUpdates => {
+                self.sweep();
+                1
+            }
+        } as u64)
+    }
+
+    fn sessions_of(&self, user: &str) -> impl Iterator<Item = &Session> {
+        self.sessions.after(None).filter(move |session| session.reference.holder.user() == user)
+    }
+
+    fn describe_worker(&self, number: u16, worker: &Worker) -> WorkProcessState {
+        let session = match worker.task() {
+            Some(Task::Step { session, .. }) => self.sessions.get(*session).map(|session| &session.reference),
+            Some(Task::Batch { session, .. }) => Some(session),
+            _ => None,
+        };
+        WorkProcessState {
+            number,
+            kind: worker.kind,
+            pid: worker.process.map(|(pid, _)| pid),
+            busy_ms: worker.task().map(|_| (self.now - worker.since).as_millis() as u64),
+            hold: worker.hold.or(worker.awaits.map(|_| HoldReason::Enqueue)),
+            holder: session.map(|session| session.holder.clone()),
+            requests: worker.requests,
+            restarts: worker.restarts,
+            cpu_ns: 0,
+        }
+    }
+
+    fn describe_session(&self, session: &Session) -> UserSession {
+        UserSession {
+            id: session.reference.id,
+            holder: session.reference.holder.clone(),
+            connected: session.disconnected.is_none(),
+            busy: session.busy,
+            age_ms: (self.now - session.logged_on).as_millis() as u64,
+            idle_ms: if session.busy { 0 } else { (self.now - session.active).as_millis() as u64 },
+        }
+    }
+}

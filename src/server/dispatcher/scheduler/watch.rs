@@ -1,0 +1,70 @@
+//! Time limits: a task's run time, a front end's silence, a session's idleness.
+
+use std::time::{Duration, Instant};
+
+use super::{Action, GRACE, Scheduler};
+use crate::lock::SessionId;
+use crate::protocol::enqueue::Cause;
+use crate::server::dispatcher::sessions::Session;
+use crate::server::dispatcher::workers::Task;
+
+/// Each round reads every session, so rounds keep this distance.
+const ROUND: Duration = Duration::from_millis(100);
+
+impl Scheduler {
+    pub(super) fn watch_after(&mut self, time: Option<Duration>) {
+        self.watch_due = self.watch_due.into_iter().chain(time.map(|time| self.now + time.max(ROUND))).min();
+    }
+
+    fn watch_until(&mut self, deadline: Instant) {
+        self.watch_after(Some(deadline.saturating_duration_since(self.now)));
+    }
+
+    pub(super) fn watch(&mut self) {
+        for number in 0..self.workers.len() {
+            let worker = &self.workers[number];
+            let limit = self.settings.max_run_time.filter(|_| worker.task().is_some_and(Task::has_time_limit));
+            match worker.interrupted.or(limit.map(|limit| worker.since + limit)) {
+                Some(deadline) if deadline <= self.now => self.interrupt(number),
+                Some(deadline) => self.watch_until(deadline),
+                None => {}
+            }
+        }
+        let deadlines =
+            self.sessions.after(None).filter_map(|session| Some((session.reference.id, self.deadline(session)?)));
+        for (id, (deadline, cause)) in deadlines.collect::<Vec<_>>() {
+            if deadline <= self.now { self.expire(id, cause) } else { self.watch_until(deadline) }
+        }
+    }
+
+    fn deadline(&self, session: &Session) -> Option<(Instant, Cause)> {
+        let heard = session.disconnected.or(self.sessions.heard.get(&session.front_end).copied());
+        let silent = heard.zip(self.settings.keepalive).map(|(heard, limit)| (heard + limit, Cause::Keepalive));
+        let active = if session.busy { self.now } else { session.active };
+        let idle = self.settings.auto_logout.map(|limit| (active + limit, Cause::AutoLogout));
+        silent.into_iter().chain(idle).min_by_key(|(deadline, _)| *deadline)
+    }
+
+    fn expire(&mut self, id: SessionId, cause: Cause) {
+        let seconds = |limit: Option<Duration>| limit.unwrap_or_default().as_secs();
+        let why = match cause {
+            Cause::Keepalive => format!(
+                "after {} s without a sign of its front end (rdisp/keepalive)",
+                seconds(self.settings.keepalive)
+            ),
+            _ => format!("after {} s without a step (rdisp/gui_auto_logout)", seconds(self.settings.auto_logout)),
+        };
+        self.log_off(id, cause, &why);
+    }
+
+    /// Tells a work process again and again to stop, since it may miss that at its task's very start,
+    /// and kills one that does not.
+    pub(super) fn interrupt(&mut self, number: usize) {
+        let worker = &mut self.workers[number];
+        if *worker.interrupted.get_or_insert(self.now) + GRACE <= self.now {
+            return self.reap(number);
+        }
+        self.actions.extend(worker.process.map(|(pid, _)| Action::Interrupt(pid)));
+        self.watch_after(Some(ROUND));
+    }
+}

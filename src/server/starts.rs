@@ -1,0 +1,40 @@
+//! How often an instance has started. Owner IDs carry that number, so none is ever used twice.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::landscape::{Instance, System};
+use crate::lock::SessionId;
+use crate::os::stored::Stored;
+
+const FILE: &str = "data/starts.json";
+const ADVICE: &str = "`enqlab up --fresh` starts anew";
+
+#[derive(Serialize, Deserialize)]
+struct Starts {
+    count: u32,
+}
+
+impl Stored for Starts {
+    const FORMAT: u32 = 1;
+}
+
+fn count(instance_folder: &Path) -> Result<u32> {
+    Ok(Starts::load(&instance_folder.join(FILE)).context(ADVICE)?.map_or(0, |starts| starts.count))
+}
+
+/// The highest of any instance that the system has ever had.
+pub fn last_start(system: &System) -> Result<u32> {
+    let folders = std::fs::read_dir(system.system_folder()).into_iter().flatten().flatten().map(|entry| entry.path());
+    folders.filter(|path| path.is_dir()).try_fold(0, |last, folder| Ok(count(&folder)?.max(last)))
+}
+
+pub(super) fn next_start(system: &System, instance: &Instance) -> Result<u32> {
+    let folder = system.instance_folder(instance);
+    let count = count(&folder)?.max(system.last_start).saturating_add(1);
+    ensure!(count < SessionId::MAX_START, "the instance has used up its start numbers; {ADVICE}");
+    Starts { count }.save(&folder.join(FILE))?;
+    Ok(count)
+}

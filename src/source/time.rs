@@ -1,0 +1,49 @@
+//! Times as users write them.
+
+use std::time::Duration;
+
+use jiff::civil::{DateTime, Time};
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ZonedDateTime};
+
+const MAX_DURATION: Duration = Duration::from_secs(3660 * 86_400);
+
+/// A number and its unit, such as `200ms`, `1.5s`, `2m`, `3h` or `1d`.
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    let units = [("us", 1e-6), ("µs", 1e-6), ("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("d", 86_400.0)];
+    let seconds =
+        units.into_iter().find_map(|(unit, seconds)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * seconds))?;
+    Duration::try_from_secs_f64(seconds).ok().filter(|duration| *duration <= MAX_DURATION)
+}
+
+/// Microseconds since 1970. A time without an offset is local, and one without a date is the next such.
+pub fn parse_moment(text: &str) -> Result<u64, String> {
+    let now = ZonedDateTime::now();
+    let local = |time: DateTime| Some(time.to_zoned_datetime(TimeZone::system()).ok()?.timestamp());
+    let moment = if let Some(ahead) = text.strip_prefix('+') {
+        parse_duration(ahead).and_then(|ahead| now.timestamp().checked_add(ahead).ok())
+    } else if let Ok(moment) = text.parse::<Timestamp>() {
+        Some(moment)
+    } else if let Ok(time) = text.parse::<DateTime>() {
+        local(time)
+    } else {
+        let time = text.parse::<Time>().ok().filter(|_| text.contains(':'));
+        time.and_then(|time| {
+            local(if time > now.time() { now.date() } else { now.date().tomorrow().ok()? }.to_datetime(time))
+        })
+    };
+    moment
+        .and_then(|moment| moment.as_microsecond().try_into().ok())
+        .ok_or_else(|| "write a time such as 14:30, 2027-01-01T14:30 or +10m".into())
+}
+
+#[test]
+fn a_moment_is_absolute_relative_or_the_next_such_time() {
+    let now = Timestamp::now().as_microsecond() as u64;
+    assert_eq!(parse_moment("2027-01-01T01:00:00+01:00"), Ok(1_798_761_600_000_000));
+    assert!((now + 600_000_000..now + 660_000_000).contains(&parse_moment("+10m").unwrap()));
+    assert!((now..now + 90_000_000_000).contains(&parse_moment("00:00").unwrap()));
+    for wrong in ["10", "+10", "25:00", "soon", "1960-01-01", "+1e9d"] {
+        assert!(parse_moment(wrong).is_err(), "{wrong}");
+    }
+}
