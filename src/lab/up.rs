@@ -10,13 +10,14 @@ use super::{Lab, Running, living};
 use crate::application::objects::Catalog;
 use crate::database::Database;
 use crate::landscape::{self, Checked, Instance, Origin, Override, ProfileSet, System};
+use crate::link;
 use crate::os::presence::Presence;
 use crate::os::signals::Deferred;
 use crate::os::stored::{Stored, create_private_folder};
 use crate::protocol::Role;
 use crate::protocol::operator::Order;
+use crate::server::last_start;
 use crate::source::Findings;
-use crate::{link, server};
 
 /// A landscape whose files are all in order.
 pub struct Plan {
@@ -85,7 +86,7 @@ impl Lab {
         create_private_folder(&system.system_folder().join("SYS"))?;
         storage::place_backup_file(&system)?;
         Database::prepare(&system.database_file(), system.landscape.enqueue_instance().settings.start_updates)?;
-        system.last_start = server::last_start(&system)?;
+        system.last_start = last_start(&system)?;
         system.save(&self.folder.system_file())?;
         let running = Running { lab: self, system, presence: Presence::open(&self.folder.presence_file())? };
         let landscape = &running.system.landscape;

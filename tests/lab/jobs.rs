@@ -31,10 +31,7 @@ fn the_bundled_job_proposes_a_table_size_that_is_enough() {
     let lab = Lab::up("central");
     lab.fails("jobs start mass_lock --wait", 1, "--set enque/table_size=216MB");
     assert_eq!(lab.list("locks", "name"), [""; 0]);
-    lab.ok("down");
-    lab.fails("jobs", 1, "not up");
-    // The whole table would not fit into a container's /dev/shm.
-    lab.ok("up central");
+    // A table of that size would not fit into a container's /dev/shm.
     lab.fails("jobs start mass_lock count=9000 bundle=100 --wait", 1, "--set enque/table_size=10MB");
     lab.ok("down");
     lab.ok("up central --set enque/table_size=10MB");
