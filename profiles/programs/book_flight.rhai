@@ -2,6 +2,9 @@
 //   SESSION: call book_flight [carrid=LH] [connid=400] [fldate=20270101] [patience=5]
 
 let flight = #{ carrid: param("carrid", "LH"), connid: param("connid", 400), fldate: param("fldate", "20270101") };
+if select("PRAGMA table_info(sflight)").is_empty() {
+    throw "there are no flights yet; `call flight_setup` creates one";
+}
 
 // The option `wait` tries only once a second. A booking takes milliseconds, so this tries more often,
 // for `patience` seconds.

@@ -3,6 +3,9 @@
 //   SESSION: call book_flight_unlocked [carrid=LH] [connid=400] [fldate=20270101]
 
 let flight = #{ carrid: param("carrid", "LH"), connid: param("connid", 400), fldate: param("fldate", "20270101") };
+if select("PRAGMA table_info(sflight)").is_empty() {
+    throw "there are no flights yet; `call flight_setup` creates one";
+}
 
 let seats = select_single(
     "SELECT seatsmax, seatsocc FROM sflight WHERE mandt = ? AND carrid = ? AND connid = ? AND fldate = ?",

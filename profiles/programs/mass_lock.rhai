@@ -12,7 +12,9 @@ for done in 0..count {
         lock = flush();
     }
     if lock.result == "overflow" {
-        let size = table_size_mb(count + lock.capacity - done);
+        // Others hold the rest of the table, or a little less.
+        let others = lock.capacity - (done - done % max(bundle, 1));
+        let size = table_size_mb(count + others);
         throw `the lock table is full at ${lock.capacity} entries, and this job needs ${count}. `
             + `Start the lab with --set enque/table_size=${size}MB`;
     }

@@ -14,6 +14,7 @@ use crate::protocol::WorkKind;
 use crate::protocol::dialog::{Commitment, Detail, LockOptions, Outcome, StepResult};
 use crate::protocol::dispatch::{Errand, HoldReason, ToDispatcher};
 use crate::protocol::enqueue::{Cause, Operation};
+use crate::protocol::event::Event;
 use crate::protocol::update::{Module, UpdateRequest, UpdateState, UpdateTask};
 
 /// They must fit into the session's context.
@@ -23,9 +24,9 @@ const LOOK_AGAIN: Duration = Duration::from_millis(250);
 const NO_UPDATE_PROCESS: &str = "the system has no update work process (rdisp/wp_no_vb)";
 
 impl Session {
-    /// Gives the number of modules that are registered.
-    pub fn register(&mut self, module: Module) -> Result<u32, String> {
-        modules::check(&self.kernel, &self.context.caller(), &module.call)?;
+    /// Gives the number of modules that are registered, and warnings.
+    pub fn register(&mut self, module: Module) -> Result<(u32, Vec<String>), String> {
+        let warnings = modules::check(&self.kernel, &self.context.caller(), &module.call)?;
         let work = &mut self.context.work;
         let bytes = work.bytes + postcard::to_stdvec(&module).map_or(0, |bytes| bytes.len());
         if bytes > MAX_MODULES_BYTES {
@@ -36,7 +37,7 @@ impl Session {
         }
         work.modules.push(module);
         work.bytes = bytes;
-        Ok(work.modules.len() as u32)
+        Ok((work.modules.len() as u32, warnings))
     }
 
     pub fn set_update_local(&mut self) -> Outcome {
@@ -101,6 +102,11 @@ impl Session {
             Err(Failure::Unavailable(cause)) => return Err(self.fail_commit(cause)),
             Err(Failure::Error(message)) => {
                 self.rollback(Cause::UpdateFailed);
+                self.kernel.log(Event::UpdateFailed {
+                    update: format!("{} (local)", request.id),
+                    user: request.caller.holder.user().into(),
+                    message: message.clone(),
+                });
                 return Err(Outcome::UpdateFailed(message));
             }
         }
@@ -124,13 +130,13 @@ impl Session {
             return Err(Outcome::Error(format!("{NO_UPDATE_PROCESS}, so this would wait for ever")));
         }
         // Up to here a failure changes nothing, and the locks stay.
-        kernel.database()?;
+        let update_active = kernel.database()?.update_active()?;
         let request = self.take_request(UpdateState::Init);
         if self.context.may_hold_locks() {
             self.ask_for_commit(&Operation::Inherit)?;
         }
         failpoint::reach("commit.inherited");
-        let update_active = self.store(&request)?;
+        self.store(&request)?;
         failpoint::reach("commit.stored");
         self.context.requester.owners.renew(Scope::Update);
         let mut result = committed(Commitment::Request(request.id));
@@ -140,6 +146,7 @@ impl Session {
         kernel.tell(&ToDispatcher::Update(UpdateTask::V1(request.id)));
         if wait {
             result.outcome = self.await_update(request.id);
+            result.detail = Detail::Committed(Commitment::Awaited(request.id));
             kernel.tell(&ToDispatcher::OnHold(None));
         } else if !is_served {
             result.warnings.push(format!("{NO_UPDATE_PROCESS}, so the request waits and keeps its locks"));
@@ -163,10 +170,9 @@ impl Session {
         }
     }
 
-    /// Says whether the update is active.
-    fn store(&mut self, request: &UpdateRequest) -> Result<bool, Outcome> {
+    fn store(&mut self, request: &UpdateRequest) -> Result<(), Outcome> {
         match self.kernel.database().and_then(|database| database.store_update(request)) {
-            Ok(Stored::Yes { update_active }) => Ok(update_active),
+            Ok(Stored::Yes) => Ok(()),
             Ok(Stored::Void) => {
                 Err(self.fail_commit("its locks were released by a recovery before the request was stored"))
             }

@@ -50,8 +50,13 @@ fn end_session(kernel: &Kernel, session: &SessionRef, cause: Cause, died: Option
 fn recover(kernel: &Kernel, start: u32, cause: Cause) -> Option<()> {
     let mut requester = Requester::system(kernel.instance.id, start);
     kernel.deliver(&mut requester, &Operation::Announce { cause })?;
-    let holds_table = kernel.system.landscape.enqueue_instance().id == kernel.instance.id;
-    void_unfinished_commits(kernel, &mut requester, if holds_table { Among::Reloaded } else { Among::EarlierStarts })
+    void_unfinished_commits(kernel, &mut requester, Among::EarlierStarts)?;
+    // A standalone server has no database, so its clients look after what it has reloaded.
+    let holder = kernel.system.landscape.enqueue_instance();
+    if holder.id == kernel.instance.id || holder.is_clustered() {
+        void_unfinished_commits(kernel, &mut requester, Among::Reloaded)?;
+    }
+    Some(())
 }
 
 /// Releases inherited locks that no request needs. Their committer may only be paused, so its ID is

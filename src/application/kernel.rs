@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::RollArea;
-use crate::database::{self, Database};
+use crate::database::{self, Database, Distance};
 use crate::enqueue::{Client, DispatcherLine, Persistence};
 use crate::journal::Journal;
 use crate::landscape::{Instance, System};
@@ -73,7 +73,9 @@ impl Kernel {
         if let Some(database) = self.database.get() {
             return Ok(database);
         }
-        let database = Database::open(&self.system.database_file(), self.instance.settings.database_timeout)?;
+        let patience = self.instance.settings.database_timeout;
+        let distance = Distance { board: self.system.board.clone(), from: self.instance.host.id, patience };
+        let database = Database::open(&self.system.database_file(), patience)?.at(distance);
         Ok(self.database.get_or_init(|| database))
     }
 

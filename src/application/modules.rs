@@ -66,12 +66,12 @@ impl Action {
 }
 
 /// Finds a slip at registration, while the user can still mend it.
-pub fn check(kernel: &Kernel, caller: &Caller, call: &Call) -> Result<(), String> {
-    match Action::of(call)? {
-        Action::Program => Library::new(&kernel.system, caller.folder.as_deref())
-            .require(&call.program, &BUILT_IN.map(|(name, _)| name)),
-        _ => Ok(()),
-    }
+pub fn check(kernel: &Kernel, caller: &Caller, call: &Call) -> Result<Vec<String>, String> {
+    let Action::Program = Action::of(call)? else { return Ok(Vec::new()) };
+    let library = Library::new(&kernel.system, caller.folder.as_deref());
+    library.require(&call.program, &BUILT_IN.map(|(name, _)| name))?;
+    let given: Map<String, Value> = serde_json::from_str(&call.parameters).unwrap_or_default();
+    Ok(library.source(&call.program)?.slips(&call.program, given.keys().map(String::as_str)))
 }
 
 /// Runs a request's V1 or V2 modules, and leaves their database transaction open.

@@ -111,6 +111,16 @@ impl Session {
         }
     }
 
+    pub fn dequeue(&mut self, dequeues: Vec<LockRequest>) -> Outcome {
+        let operation = Operation::Locks { enqueues: Vec::new(), dequeues };
+        if !self.kernel.instance.settings.awaits_dequeue
+            && self.kernel.client.borrow_mut().post(&self.context.requester, &operation)
+        {
+            return Outcome::Ok;
+        }
+        self.request(&operation, LockOptions::default())
+    }
+
     /// Gives the number of requests in the container.
     pub fn collect(&mut self, enqueues: Vec<LockRequest>, dequeues: Vec<LockRequest>) -> Result<u32, String> {
         let container = &mut self.context.container;
@@ -150,6 +160,14 @@ impl Session {
     pub fn discard_work(&mut self) {
         self.kernel.roll_back_database();
         self.context.work = Work::default();
+    }
+
+    /// The usual beginner's mistake, for whoever is about to end the transaction.
+    pub fn uncommitted(&self) -> Option<String> {
+        let count = self.context.work.modules.len();
+        (count > 0).then(|| {
+            format!("the transaction has ended without a commit, so its update modules never run (registered: {count})")
+        })
     }
 
     pub fn rollback(&mut self, cause: Cause) -> Outcome {

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::session::{Context, Session};
 use super::{Kernel, probe, programs};
-use crate::protocol::dialog::{Detail, LockOptions, Outcome, Step, StepResult};
+use crate::protocol::dialog::{Detail, Outcome, Step, StepResult};
 use crate::protocol::dispatch::{Done, Errand, SessionRef};
 use crate::protocol::enqueue::{Cause, Operation};
 use crate::protocol::event::Event;
@@ -41,6 +41,9 @@ fn conclude(session: &mut Session, outcome: &mut Outcome) {
     if let (Some(why), Outcome::ForeignLock(_)) = (&interruption, &*outcome) {
         *outcome = Outcome::Dump(Box::new(why.clone().into()));
     }
+    if let (Some(_), Outcome::SystemFailure(cause)) = (&interruption, &mut *outcome) {
+        *cause += "; the transaction has ended";
+    }
     if interruption.is_some() || matches!(outcome, Outcome::Dump(_)) {
         let user = session.context.requester.holder.user().into();
         session.kernel.log(Event::Dump { user, message: outcome.message().unwrap_or_default() });
@@ -64,9 +67,7 @@ pub(super) fn perform(session: &mut Session, step: Step) -> StepResult {
         Step::Enqueue { locks, options } => timed(session, |session| {
             session.request(&Operation::Locks { enqueues: locks, dequeues: Vec::new() }, options)
         }),
-        Step::Dequeue { locks } => timed(session, |session| {
-            session.request(&Operation::Locks { enqueues: Vec::new(), dequeues: locks }, LockOptions::default())
-        }),
+        Step::Dequeue { locks } => timed(session, |session| session.dequeue(locks)),
         Step::Collect { enqueues, dequeues } => {
             detailed(session.collect(enqueues, dequeues).map(Detail::Collected).map_err(Outcome::Error))
         }
@@ -76,15 +77,23 @@ pub(super) fn perform(session: &mut Session, step: Step) -> StepResult {
             Outcome::Ok.into()
         }
         Step::DequeueAll => timed(session, |session| session.dequeue_all()),
-        Step::Update(module) => detailed(session.register(module).map(Detail::Registered).map_err(Outcome::Error)),
+        Step::Update(module) => match session.register(module) {
+            Ok((count, warnings)) => StepResult { warnings, ..detailed(Ok(Detail::Registered(count))) },
+            Err(cause) => Outcome::Error(cause).into(),
+        },
         Step::SetUpdateLocal => session.set_update_local().into(),
         Step::Commit { wait } => session.commit(wait),
         Step::Get(key) => detailed(
             session.kernel.database().and_then(|database| database.get(&key)).map(Detail::Value).map_err(Outcome::from),
         ),
         Step::Rollback => session.rollback(Cause::Rollback).into(),
-        Step::Leave => session.leave(Cause::Leave).into(),
-        Step::Logoff => StepResult::ending_session(session.leave(Cause::Logoff)),
+        Step::Leave | Step::Logoff => {
+            let (warnings, session_ended) = (session.uncommitted().into_iter().collect(), step == Step::Logoff);
+            // Either ends a dialog step, which commits what its program has written.
+            let written = session.kernel.commit_database();
+            let left = session.leave(if session_ended { Cause::Logoff } else { Cause::Leave });
+            StepResult { warnings, session_ended, ..written.map_or_else(Outcome::from, |()| left).into() }
+        }
         Step::Probe(probe) => probe::run(session, &probe),
         Step::Call(_) => Outcome::Error("a program calls another with call_program".into()).into(),
     }

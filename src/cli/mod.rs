@@ -74,7 +74,7 @@ pub fn main() -> ExitCode {
         report.exit_status()
     };
     let status = match action {
-        Action::Serve(launch) => return server::serve(&launch),
+        Action::Serve(launch) => return server::serve(&launch, crate::lab::manage_cluster),
         Action::Command(command) => options.desk(false).map(|mut desk| finish(desk.run(&command))),
         Action::Demo => run::demo(options.output),
         Action::Shell => shell::open(&options),

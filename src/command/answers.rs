@@ -59,8 +59,12 @@ pub(super) fn describe(mut report: Report, detail: Detail) -> Report {
         Detail::Committed(Commitment::Local) => {
             ("updated in the session's own work process".into(), json!({ "update": null }))
         }
-        Detail::Committed(Commitment::Request(id)) => {
-            (format!("the locks of scope 2 went to the update request {id}"), json!({ "update": id.to_string() }))
+        Detail::Committed(Commitment::Request(id)) => (
+            format!("the update request {id} is stored, and inherits any locks of scope 2"),
+            json!({ "update": id.to_string() }),
+        ),
+        Detail::Committed(Commitment::Awaited(id)) => {
+            (format!("the update request {id} has run"), json!({ "update": id.to_string() }))
         }
         Detail::Value(value) => (value.clone().unwrap_or_else(|| "(no value)".into()), json!({ "value": value })),
         Detail::Returned { value, output } => {

@@ -84,6 +84,8 @@ struct Row {
     p99_ns: u64,
     max_ns: u64,
     pairs_per_s: u64,
+    /// The round trips that a user has added to the route.
+    injected_delay_ns: u64,
 }
 
 const COLUMNS: &[Column] = &[
@@ -119,9 +121,11 @@ pub(super) fn probe_keys(session: &Session, held: u64) -> ProbeKeys {
 
 pub fn run(running: &Running, arguments: &Arguments, progress: &mut dyn Progress) -> Result<Report> {
     let (system, landscape) = (&running.system, &running.system.landscape);
-    let mut instances = arguments.on.iter().map(|name| landscape.find(name)).collect::<Result<Vec<_>, _>>()?;
+    let mut instances =
+        arguments.on.iter().map(|name| landscape.find_application(name)).collect::<Result<Vec<_>, _>>()?;
     if instances.is_empty() {
-        instances.extend(landscape.instances.iter().filter(|instance| running.has_dispatcher(instance)));
+        instances
+            .extend(landscape.instances.iter().filter(|instance| !instance.is_clustered() && running.runs(instance)));
         ensure!(!instances.is_empty(), "no instance is running; `enqlab start INSTANCE` starts one");
     }
     let mut front_end = FrontEnd::default();
@@ -137,7 +141,8 @@ pub fn run(running: &Running, arguments: &Arguments, progress: &mut dyn Progress
     }
     let holder = if arguments.held > 0 || arguments.held_generic > 0 || arguments.request == Request::DequeueAll {
         check_room(running, arguments, 0)?;
-        Some(logon(landscape.enqueue_instance())?)
+        let table = landscape.enqueue_instance();
+        Some(logon(lanes.first().filter(|_| table.is_clustered()).map_or(table, |lane| lane.instance))?)
     } else {
         None
     };
@@ -254,7 +259,9 @@ fn take_steps(lane: &mut Lane, time: Duration, progress: &mut dyn Progress) -> R
 }
 
 fn report(running: &Running, lanes: &[Lane], arguments: &Arguments) -> Report {
-    let row = |Lane { instance, times, span_ns, .. }: &Lane| Row {
+    let delay = |instance| running.system.injected_delay(instance, arguments.request == Request::Commit);
+    let row = |&Lane { instance, ref times, ref span_ns, .. }| Row {
+        injected_delay_ns: delay(instance).map_or(0, |(time, _)| time.as_nanos() as u64),
         instance: instance.name.clone(),
         route: running.system.landscape.route(instance),
         clients: arguments.clients,
@@ -287,6 +294,7 @@ fn report(running: &Running, lanes: &[Lane], arguments: &Arguments) -> Report {
         );
     }
     let mut report = Report::done(message);
+    report.warnings.extend(lanes.iter().filter_map(|lane| Some(delay(lane.instance)?.1)));
     let short = lanes
         .iter()
         .map(|lane| lane.instance)

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::net::SocketAddrV4;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 
@@ -20,6 +20,8 @@ use crate::protocol::dispatch::{FromDispatcher, ToDispatcher, ToMessageServer};
 use crate::protocol::program::Caller;
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+/// A message server that has just been restarted or moved knows the instances again within this.
+const RESTART_PATIENCE: Duration = Duration::from_secs(2);
 /// A step may take as long as it takes, but after this the user is told that it still runs.
 const QUIET_WAIT: Duration = Duration::from_millis(500);
 
@@ -206,14 +208,19 @@ fn start_heartbeat(sender: &Arc<Mutex<Channel>>, keepalive: Option<Duration>) ->
 pub fn choose_instance<'a>(system: &'a System, named: Option<&str>) -> Result<&'a Instance> {
     let landscape = &system.landscape;
     if let Some(name) = named {
-        return Ok(landscape.find(name)?);
+        return Ok(landscape.find_application(name)?);
     }
-    let picked: Option<InstanceId> = Channel::connect(
-        system.address(landscape.message_instance(), Service::Logon),
-        &system.secret,
-        CONNECT_PATIENCE,
-    )
-    .and_then(|mut message_server| message_server.call(&ToMessageServer::PickInstance, CONNECT_PATIENCE))
-    .context("the message server, which picks an instance when none is named, cannot be reached")?;
+    let pick = || {
+        Channel::connect(system.address(landscape.message_instance(), Service::Logon), &system.secret, CONNECT_PATIENCE)
+            .and_then(|mut message_server| {
+                message_server.call::<Option<InstanceId>>(&ToMessageServer::PickInstance, CONNECT_PATIENCE)
+            })
+    };
+    let (began, mut picked) = (Instant::now(), pick());
+    while !matches!(picked, Ok(Some(_))) && began.elapsed() < RESTART_PATIENCE {
+        Interruptible::sleep(RESTART_PATIENCE / 50)?;
+        picked = pick();
+    }
+    let picked = picked.context("the message server, which picks an instance when none is named, cannot be reached")?;
     picked.and_then(|id| landscape.instance(id)).context("no instance is running; `enqlab start INSTANCE` starts one")
 }

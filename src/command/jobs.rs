@@ -196,7 +196,7 @@ fn start(
             target.map_or("the system", |target| &target.name)
         )));
     }
-    let is_awake = servers.iter().any(|instance| running.has_dispatcher(instance));
+    let is_awake = servers.iter().any(|instance| running.runs(instance));
     if arguments.wait && !is_awake {
         bail!("{0} is not running; `enqlab start {0}` starts it", servers[0].name);
     }
@@ -221,7 +221,14 @@ fn start(
             None => report,
         });
     }
-    let mut report = Report::done(format!("Job {id} is defined; `jobs log {id}` shows how it fares."));
+    let job = fetch(operator, id)?.0;
+    let planned = jiff::Timestamp::from_microsecond(job.definition.planned_us as i64)?
+        .to_zoned_datetime(jiff::tz::TimeZone::system());
+    let when =
+        arguments.at.as_ref().map(|_| format!(" for {}", planned.strftime("%Y-%m-%d %H:%M:%S"))).unwrap_or_default();
+    let mut report = Report::done(format!("Job {id} is defined{when}; `jobs log {id}` shows how it fares."));
+    let is_past = arguments.at.is_some() && job.definition.planned_us + 1_000_000 < clock::wall_us();
+    report.warnings.extend(is_past.then(|| "that time has passed, so it is due now".into()));
     report.warnings.extend((!is_awake).then(|| format!("it waits until {} runs", servers[0].name)));
     let looks = servers.iter().filter_map(|instance| instance.settings.batch_time).min();
     report.warnings.extend(match (looks, arguments.every) {
@@ -233,7 +240,7 @@ fn start(
         }
         _ => None,
     });
-    Ok(report.with_fields(json!(row(fetch(operator, id)?.0))))
+    Ok(report.with_fields(json!(row(job))))
 }
 
 fn cancel(running: &Running, operator: &mut Operator, id: u64, progress: &mut dyn Progress) -> Result<Report> {

@@ -3,13 +3,13 @@
 use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde_json::json;
 
 use super::{Report, views};
-use crate::lab::{Lab, Plan, Started};
-use crate::landscape::Override;
-use crate::protocol::operator::Order;
+use crate::lab::{Lab, Plan, Running, Started};
+use crate::landscape::{HostState, InstanceKind, Override};
+use crate::protocol::replication::ReplicationState;
 use crate::source::BadInput;
 
 pub fn up(lab: &Lab, landscape: &Path, overrides: &[Override], fresh: bool) -> Result<Report> {
@@ -52,22 +52,57 @@ pub fn down(lab: &Lab) -> Result<Report> {
     Ok(Report::done(message).with_fields(json!({ "was_up": swept.processes > 0, "processes": swept.processes })))
 }
 
-pub fn control(lab: &Lab, instance: &str, host: Option<&str>, order: &Order) -> Result<Report> {
-    let running = lab.running()?;
-    let landscape = &running.system.landscape;
+pub fn start(mut running: Running, instance: &str, host: Option<&str>) -> Result<Report> {
+    let landscape = running.system.landscape.clone();
     let instance = landscape.find(instance)?;
-    if let Some(host) = host.filter(|host| !host.eq_ignore_ascii_case(&instance.host.name)) {
-        bail!(BadInput(format!("{} runs on {} and cannot move to {host}", instance.name, instance.host.name)));
-    }
-    let changed = running.control(instance, order)?;
-    let state = match (*order == Order::Start, changed) {
-        (true, true) => "is running",
-        (true, false) => "was running already",
-        (false, true) if landscape.enqueue_instance().id == instance.id => {
-            "has stopped, and the lock table is gone with it"
+    let allowed = landscape
+        .standalone
+        .as_ref()
+        .filter(|_| instance.is_clustered())
+        .map_or(vec![instance.host.id], |standalone| standalone.cluster.clone());
+    let find_host = |name: &str| {
+        allowed.iter().copied().find(|&host| landscape.host_name(host).eq_ignore_ascii_case(name)).ok_or_else(|| {
+            let hosts: Vec<&str> = allowed.iter().map(|&host| landscape.host_name(host)).collect();
+            BadInput(format!("{} runs on {} and cannot move to {name}", instance.name, hosts.join(" or ")))
+        })
+    };
+    let (was_running, host) = (running.runs(instance), host.map(find_host).transpose()?);
+    let changed = running.start(instance, host)?;
+    let instance = running.system.landscape.find(&instance.name)?;
+    let mut report = Report::default();
+    let mut message = format!(
+        "{} {} on {}.",
+        instance.name,
+        if changed { "is running" } else { "was running already" },
+        instance.host.name
+    );
+    let mut fields = json!({ "instance": instance.name, "host": instance.host.name, "changed": changed });
+    if instance.is_clustered() {
+        let replication = json!(if was_running { running.replication() } else { running.await_replication() });
+        match running.server_status().filter(|_| instance.kind == InstanceKind::CentralServices && !was_running) {
+            Some(status) if status.from_replica => message += &format!(" {}", status.origin),
+            Some(status) => report.warnings.push(status.origin),
+            None => {}
         }
-        (false, true) => "has stopped",
-        (false, false) => "was not running. If it died, its locks stay until it starts again",
+        message += &format!(" Replication is {}.", replication.as_str().unwrap_or_default());
+        fields["replication"] = replication;
+    }
+    Ok(Report { message: Some(message), ..report }.with_fields(fields))
+}
+
+pub fn stop(mut running: Running, instance: &str) -> Result<Report> {
+    let instance = running.system.landscape.find(instance)?.clone();
+    let was_replicated = running.system.board.state(instance.host.id) == HostState::Up
+        && running.server_status().is_some_and(|status| status.replication == ReplicationState::Active);
+    let changed = running.stop(&instance)?;
+    let holds_table = running.system.landscape.enqueue_instance().id == instance.id;
+    let state = match instance.kind {
+        InstanceKind::Application if !changed => "was not running. If it died, its locks stay until it starts again",
+        _ if !changed => "was not running",
+        InstanceKind::CentralServices if was_replicated => "has stopped. The locks live on in the replica",
+        InstanceKind::Replicator => "has stopped, and its replica is gone with it",
+        InstanceKind::Application if holds_table => "has stopped, and the lock table is gone with it",
+        _ => "has stopped",
     };
     Ok(Report::done(format!("{} {state}.", instance.name))
         .with_fields(json!({ "instance": instance.name, "changed": changed })))

@@ -1,14 +1,14 @@
 //! The operator's views of the lock table.
 
 use anyhow::Result;
-use clap::{Args, Subcommand, ValueEnum};
+use clap::{Args, Subcommand};
 use serde::Serialize;
 use serde_json::json;
 
 use super::Format::{Count, Flag, Id, Millis, Text, Time};
 use super::report::timestamp;
 use super::views::{counted, read_journal};
-use super::{Body, Column, Report, unexpected};
+use super::{Body, Column, Report, Switch, unexpected};
 use crate::lab::{Operator, Running};
 use crate::landscape::Landscape;
 use crate::lock::{Entry, Key, Mode, Slot, Symbols};
@@ -60,12 +60,6 @@ impl Filter {
         };
         same(&self.name, name) && same(&self.user, user) && self.argument.as_ref().is_none_or(overlaps)
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-enum Switch {
-    On,
-    Off,
 }
 
 pub fn run(running: &Running, view: Option<&View>) -> Result<Report> {

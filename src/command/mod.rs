@@ -3,6 +3,7 @@
 mod answers;
 mod bench;
 mod explain;
+mod faults;
 mod front_end;
 mod jobs;
 mod lifecycle;
@@ -21,7 +22,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use clap::Subcommand;
+use clap::{Subcommand, ValueEnum};
 
 pub use self::answers::Returned;
 pub use self::explain::Explanation;
@@ -35,13 +36,12 @@ use crate::application::programs::Library;
 use crate::lab::Lab;
 use crate::landscape::Override;
 use crate::os::signals::Interruptible;
-use crate::protocol::operator::Order;
 
 #[derive(Clone, Debug, PartialEq, Subcommand)]
 pub enum Command {
     /// Start a system in the background, and return when it is ready
     Up {
-        /// A bundled landscape (central, classic) or a folder of profiles
+        /// A bundled landscape (central, classic, ensa1, ensa2) or a folder of profiles
         #[arg(default_value = "classic", value_name = "LANDSCAPE|DIR")]
         landscape: PathBuf,
         /// Override a parameter on all instances, for this start
@@ -59,7 +59,7 @@ pub enum Command {
     Start {
         /// Its name (D01), server name (app1_LAB_01) or host (app1)
         instance: String,
-        /// The host; an application instance runs only on its own
+        /// The host, for an ASCS or ERS instance [default: where it ran last]
         #[arg(long, value_name = "HOST")]
         on: Option<String>,
     },
@@ -68,6 +68,11 @@ pub enum Command {
         /// Its name (D01), server name (app1_LAB_01) or host (app1)
         instance: String,
     },
+    /// Kill, pause, partition or delay something, or heal it
+    #[command(subcommand)]
+    Fault(faults::Action),
+    /// Switch the built-in cluster manager on or off
+    Ha { switch: Option<Switch> },
     /// List the locks; also statistics, waits and history
     #[command(visible_alias = "sm12")]
     Locks {
@@ -117,7 +122,7 @@ pub enum Command {
     Bench(bench::Arguments),
     /// Copy a bundled landscape's profiles into a folder, for editing
     Init {
-        /// central or classic
+        /// central, classic, ensa1 or ensa2
         landscape: String,
         #[arg(value_name = "DIR")]
         folder: PathBuf,
@@ -133,6 +138,12 @@ pub enum Command {
     Session { session: String, verb: Verb, awaited: bool },
     #[command(skip)]
     Join { session: String },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Switch {
+    On,
+    Off,
 }
 
 /// How a long command lets its user know that it is alive.
@@ -167,7 +178,7 @@ impl Desk {
     fn dead_holder(&self, report: &Report) -> Option<String> {
         let Body::Lock(answer) = &report.body else { return None };
         let (name, running) = (&answer.refusal.as_ref()?.held.as_ref()?.holder_instance, self.lab.running().ok()?);
-        let is_dead = !running.has_dispatcher(running.system.landscape.find(name).ok()?);
+        let is_dead = !running.runs(running.system.landscape.find(name).ok()?);
         is_dead.then(|| format!("{name} is not running; `enqlab start {name}` clears the locks that it left"))
     }
 
@@ -205,8 +216,10 @@ impl Desk {
                 lifecycle::up(lab, &landscape, overrides, *fresh).inspect(|_| self.sessions = Default::default())
             }
             Command::Down => lifecycle::down(lab).inspect(|_| self.sessions = Default::default()),
-            Command::Start { instance, on } => lifecycle::control(lab, instance, on.as_deref(), &Order::Start),
-            Command::Stop { instance } => lifecycle::control(lab, instance, None, &Order::Stop),
+            Command::Start { instance, on } => lifecycle::start(lab.running()?, instance, on.as_deref()),
+            Command::Stop { instance } => lifecycle::stop(lab.running()?, instance),
+            Command::Fault(action) => faults::run(lab.running()?, action),
+            Command::Ha { switch } => faults::switch_ha(lab.running()?, switch.map(|switch| switch == Switch::On)),
             Command::Status => views::status(&lab.running()?),
             Command::Processes => views::processes(&lab.running()?),
             Command::Instances => views::instances(&lab.running()?),

@@ -9,8 +9,9 @@ use serde_json::json;
 
 use super::Format::{Id, Text};
 use super::{Column, Report, views};
+use crate::application::{objects, programs};
 use crate::lab::Plan;
-use crate::landscape::{BUNDLED, Override, parameters};
+use crate::landscape::{BUNDLED, Edit, Generation, Origin, Override, parameters, split_ascs};
 use crate::source::{BadInput, did_you_mean};
 
 #[derive(Clone, Debug, PartialEq, Subcommand)]
@@ -31,6 +32,17 @@ pub enum Action {
         /// Show the values with this parameter overridden, as `up --set` would
         #[arg(long = "set", value_name = "NAME=VALUE")]
         overrides: Vec<Override>,
+    },
+    /// Turn a central instance's profiles into those of an ASCS, a replicator and application instances
+    SplitAscs {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+        /// A new folder; DIR is left as it is
+        #[arg(value_name = "OUT")]
+        out: PathBuf,
+        /// The generation of the enqueue server
+        #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..=2))]
+        ensa: u8,
     },
     /// List the parameters that a lab understands
     Parameters,
@@ -66,6 +78,9 @@ pub fn run(action: &Action) -> Result<Report> {
             }
             Ok(Report::default().with_rows(checked.values, COLUMNS, ""))
         }
+        Action::SplitAscs { folder, out, ensa } => {
+            split(folder, out, if *ensa == 1 { Generation::Ensa1 } else { Generation::Ensa2 })
+        }
         Action::Parameters => {
             const COLUMNS: &[Column] = &[
                 Column("name", "Parameter", Text),
@@ -84,20 +99,61 @@ pub fn init(landscape: &str, folder: &Path) -> Result<Report> {
         bail!(BadInput(format!("there is no bundled landscape `{landscape}`; {hint}")));
     };
     let names: Vec<&str> = bundled.files.iter().map(|(name, _)| *name).collect();
-    if let Some(taken) = names.iter().map(|name| folder.join(name)).find(|path| path.symlink_metadata().is_ok()) {
-        bail!(BadInput(format!(
-            "{} exists already, and init overwrites nothing; name another folder",
-            taken.display()
-        )));
-    }
-    std::fs::create_dir_all(folder).with_context(|| format!("cannot create the folder {}", folder.display()))?;
-    for (name, contents) in bundled.files {
-        let path = folder.join(name);
-        let written = std::fs::File::create_new(&path).and_then(|mut file| file.write_all(contents.as_bytes()));
-        written.with_context(|| format!("cannot write {}", path.display()))?;
-    }
+    write_new(
+        folder,
+        &bundled.files.iter().map(|(name, text)| (PathBuf::from(name), text.as_bytes().to_vec())).collect::<Vec<_>>(),
+    )?;
     let prefix = if BUNDLED.iter().any(|bundled| folder.as_os_str() == bundled.name) { "./" } else { "" };
     let message =
         format!("Wrote {}. Edit them, and start them with `enqlab up {prefix}{}`.", names.join(", "), folder.display());
     Ok(Report::done(message).with_fields(json!({ "files": names })))
+}
+
+/// Writes nothing if any of the files exists.
+fn write_new(folder: &Path, files: &[(PathBuf, Vec<u8>)]) -> Result<()> {
+    if let Some(taken) = files.iter().map(|(name, _)| folder.join(name)).find(|path| path.symlink_metadata().is_ok()) {
+        bail!(BadInput(format!("{} exists already, and is never overwritten; name another folder", taken.display())));
+    }
+    for (name, contents) in files {
+        let path = folder.join(name);
+        let parent = path.parent().unwrap_or(folder);
+        std::fs::create_dir_all(parent).with_context(|| format!("cannot create the folder {}", parent.display()))?;
+        let written = std::fs::File::create_new(&path).and_then(|mut file| file.write_all(contents));
+        written.with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(())
+}
+
+fn split(folder: &Path, out: &Path, generation: Generation) -> Result<Report> {
+    let Plan { set, checked } = Plan::new(folder, &[])?;
+    let central = checked.landscape.enqueue_instance();
+    if central.is_clustered() {
+        bail!(BadInput(format!("{} has the central services instance {} already", set.label, central.name)));
+    }
+    let (profiles, edits): (_, Vec<Edit>) = split_ascs(&set, &checked, generation);
+    let mut files: Vec<_> = profiles.into_iter().map(|(name, text)| (PathBuf::from(name), text.into_bytes())).collect();
+    if let Origin::Folder(folder) = &set.origin {
+        let programs = std::fs::read_dir(folder.join(programs::FOLDER)).into_iter().flatten().flatten();
+        let names =
+            programs.map(|file| Path::new(programs::FOLDER).join(file.file_name())).chain([objects::FILE_NAME.into()]);
+        for name in names.filter(|name| folder.join(name).is_file()) {
+            let contents = std::fs::read(folder.join(&name))
+                .with_context(|| format!("cannot read {}", folder.join(&name).display()))?;
+            files.push((name, contents));
+        }
+    }
+    write_new(out, &files)?;
+    let findings = Plan::new(&Path::new(".").join(out), &[])?.checked.findings;
+    const COLUMNS: &[Column] = &[
+        Column("file", "File", Text),
+        Column("line", "Line", Id),
+        Column("change", "Change", Text),
+        Column("text", "Text", Text),
+    ];
+    let message = format!(
+        "The message server and the lock table have left {}. `enqlab up {}` starts the new system.",
+        central.name,
+        out.display()
+    );
+    Ok(Report { findings, ..Report::done(message) }.with_rows(edits, COLUMNS, ""))
 }

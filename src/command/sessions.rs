@@ -16,7 +16,7 @@ use super::trace::{Hop, hops};
 use super::{Body, Progress, Report};
 use crate::application::objects::{Catalog, ObjectCall, Resolved, mail_address_warning};
 use crate::lab::Running;
-use crate::landscape::Landscape;
+use crate::landscape::System;
 use crate::lock::{Holder, LockRequest};
 use crate::protocol::WorkKind;
 use crate::protocol::dialog::{LockOptions, Outcome, Step, StepResult};
@@ -87,7 +87,7 @@ struct Sent {
 struct Named {
     session: front_end::Session,
     client: u16,
-    landscape: Rc<Landscape>,
+    system: Rc<System>,
     /// Where its lock objects are defined.
     folders: Vec<PathBuf>,
     /// The lines with `&` that were not yet joined, oldest first.
@@ -98,6 +98,8 @@ struct Named {
 #[derive(Default)]
 pub struct Sessions {
     front_end: FrontEnd,
+    /// One copy for all sessions of one `up`.
+    system: Option<Rc<System>>,
     named: BTreeMap<String, Named>,
 }
 
@@ -118,6 +120,7 @@ impl Sessions {
             bail!(BadInput(format!("the session {name} is logged on already; `{name}: logoff` ends it")));
         }
         let system = &running.system;
+        self.system.take_if(|known| known.secret.bytes() != system.secret.bytes());
         let instance = choose_instance(system, instance.as_deref())?;
         let caller = Caller { holder: holder.clone(), folder };
         let session = self.front_end.logon(system, instance, &caller, WorkKind::Dialog, progress)?;
@@ -125,7 +128,7 @@ impl Sessions {
         let named = Named {
             session,
             client: holder.client(),
-            landscape: Rc::new(system.landscape.clone()),
+            system: self.system.get_or_insert_with(|| Rc::new(system.clone())).clone(),
             folders: system.profile_folder().into_iter().chain(caller.folder.map(PathBuf::from)).collect(),
             unjoined: VecDeque::new(),
             ended: false,
@@ -240,13 +243,15 @@ impl Named {
         };
         let StepResult { outcome, lock_time_ns, trail, detail, warnings: more, .. } = result;
         let refusal = if let Outcome::ForeignLock(refusal) = &outcome {
-            Some(explain(refusal, self.session.id, &self.landscape))
+            Some(explain(refusal, self.session.id, &self.system.landscape))
         } else {
             None
         };
         let mut report = Report { warnings: [warnings, more].concat(), ..report_of(outcome) };
         if let Some((route, time_ns)) = lock_time_ns {
-            let hops = hops(&trail, &self.landscape);
+            let (hops, instance) =
+                (hops(&trail, &self.system.landscape), self.system.landscape.instance(self.session.id.instance()));
+            report.warnings.extend(instance.and_then(|instance| Some(self.system.injected_delay(instance, false)?.1)));
             report.body = Body::Lock(Box::new(LockAnswer { route, time_ns, refusal, locks, hops }));
         } else {
             report = describe(report, detail);

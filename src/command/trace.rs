@@ -39,6 +39,8 @@ pub struct Trace {
     pub instance: String,
     pub route: Route,
     pub time_ns: u64,
+    /// The round trips that a user has added to the route.
+    pub injected_delay_ns: u64,
     pub hops: Vec<Hop>,
 }
 
@@ -81,6 +83,13 @@ pub fn run(running: &Running, arguments: &Arguments, progress: &mut dyn Progress
     session.step(Step::Logoff, progress)?;
     let hops = hops(&result.trail, landscape);
     let time_ns = hops.last().map_or(0, |last| last.at_ns);
-    let trace = Trace { instance: instance.name.clone(), route: landscape.route(instance), time_ns, hops };
-    Ok(Report { body: Body::Trace(trace), ..Report::default() })
+    let delay = system.injected_delay(instance, false);
+    let injected_delay_ns = delay.as_ref().map_or(0, |(time, _)| time.as_nanos() as u64);
+    let trace =
+        Trace { injected_delay_ns, instance: instance.name.clone(), route: landscape.route(instance), time_ns, hops };
+    Ok(Report {
+        body: Body::Trace(trace),
+        warnings: delay.into_iter().map(|(_, sentence)| sentence).collect(),
+        ..Report::default()
+    })
 }

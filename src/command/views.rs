@@ -6,10 +6,10 @@ use serde_json::json;
 
 use super::Format::{Count, Flag, Id, Millis, Nanos, Text, Time};
 use super::report::{Unreached, timestamp};
-use super::{Column, Report, unexpected};
+use super::{Column, Report, faults, unexpected};
 use crate::journal::Record;
 use crate::lab::{Operator, Running};
-use crate::landscape::{Instance, Service, System};
+use crate::landscape::{Generation, Instance, Service, System};
 use crate::protocol::dispatch::HoldReason;
 use crate::protocol::enqueue::Route;
 use crate::protocol::operator::{Cursor, Inquiry, JournalKind, Order, Process, Response, WorkProcessState};
@@ -61,8 +61,9 @@ fn has(processes: &[Process], role: Role) -> bool {
 pub fn status(running: &Running) -> Result<Report> {
     #[derive(Serialize)]
     struct Row {
-        instance: String,
-        host: String,
+        /// None for the cluster manager.
+        instance: Option<String>,
+        host: Option<String>,
         role: Role,
         number: Option<u16>,
         pid: u32,
@@ -77,15 +78,18 @@ pub fn status(running: &Running) -> Result<Report> {
         Column("paused", "Paused", Flag),
     ];
     let (answers, mut report) = gather(running, ask_processes);
-    let mut rows = Vec::new();
+    let is_paused = |pid| crate::os::process::Stat::read(pid).is_some_and(|stat| stat.is_paused());
+    let manager =
+        |pid| Row { instance: None, host: None, role: Role::ClusterManager, number: None, pid, paused: is_paused(pid) };
+    let mut rows: Vec<Row> = running.cluster_manager().map(manager).into_iter().collect();
     for (instance, (processes, warnings)) in answers {
         report.warnings.extend(warnings);
-        if !has(&processes, Role::Dispatcher) {
+        if !has(&processes, instance.main_role()) {
             report.warnings.push(format!("{0} is not running; `enqlab start {0}` starts it", instance.name));
         }
         rows.extend(processes.into_iter().map(|Process { role, number, pid, paused, .. }| Row {
-            instance: instance.name.clone(),
-            host: instance.host.name.clone(),
+            instance: Some(instance.name.clone()),
+            host: Some(instance.host.name.clone()),
             role,
             number: role.is_work_process().then_some(number),
             pid,
@@ -93,8 +97,19 @@ pub fn status(running: &Running) -> Result<Report> {
         }));
     }
     let (system, lab) = (&running.system, running.system.folder.path());
-    report.message = Some(format!("{} ({}) is up, in {}", system.landscape.sid, system.label, lab.display()));
-    let fields = json!({ "lab": lab.to_string_lossy(), "landscape": system.label, "sid": system.landscape.sid, "replication": "off" });
+    let (replication, ha, in_force) = (json!(running.replication()), faults::ha_state(running), running.faults());
+    let mut message = format!("{} ({}) is up, in {}", system.landscape.sid, system.label, lab.display());
+    if system.landscape.standalone.is_some() {
+        message +=
+            &format!(". Replication is {}, and the cluster manager is {ha}.", replication.as_str().unwrap_or_default());
+        report.warnings.extend(
+            (ha == "off" && system.board.ha_is_on())
+                .then(|| "the cluster manager has died; `enqlab ha on` starts it".into()),
+        );
+    }
+    report.message = Some(message);
+    report.warnings.extend(in_force.iter().map(faults::describe));
+    let fields = json!({ "lab": lab.to_string_lossy(), "landscape": system.label, "sid": system.landscape.sid, "replication": replication, "ha": ha, "faults": in_force });
     Ok(report.with_fields(fields).with_rows(rows, COLUMNS, "No start service answers."))
 }
 
@@ -105,8 +120,9 @@ pub(super) struct InstanceRow {
     server_name: String,
     number: u8,
     address: String,
-    dispatcher_port: u16,
-    route: Route,
+    virtual_host: Option<String>,
+    dispatcher_port: Option<u16>,
+    route: Option<Route>,
     services: String,
     state: &'static str,
     sapcontrol_url: Option<String>,
@@ -128,14 +144,22 @@ pub(super) fn instance_row(system: &System, instance: &Instance, state: &'static
     let mut services: Vec<String> =
         kinds.map(|kind| format!("{} {}", instance.count(kind), kind.role().abbreviation())).collect();
     services.extend((landscape.message_instance().id == instance.id).then(|| "MSG".into()));
+    let generation = if landscape.generation() == Some(Generation::Ensa1) { 1 } else { 2 };
+    services.extend(
+        instance
+            .virtual_host
+            .iter()
+            .map(|host| format!("{} (ENSA{generation}) as {}", instance.main_role().noun(), host.0)),
+    );
     InstanceRow {
         instance: instance.name.clone(),
         host: instance.host.name.clone(),
         server_name: instance.server_name.clone(),
         number: instance.number,
-        address: system.host_address(instance).to_string(),
-        dispatcher_port: landscape.port(instance, Service::Dispatcher),
-        route: landscape.route(instance),
+        address: system.instance_address(instance).to_string(),
+        virtual_host: instance.virtual_host.clone().map(|host| host.0),
+        dispatcher_port: (!instance.is_clustered()).then(|| landscape.port(instance, Service::Dispatcher)),
+        route: (!instance.is_clustered()).then(|| landscape.route(instance)),
         services: services.join(", "),
         state,
         sapcontrol_url: None,
@@ -146,8 +170,10 @@ pub fn instances(running: &Running) -> Result<Report> {
     let (answers, report) = gather(running, ask_processes);
     let row = |instance: &Instance| {
         let state = match answers.iter().find(|(answered, _)| answered.id == instance.id) {
-            Some((_, (processes, _))) if processes.iter().any(|p| p.role == Role::Dispatcher && p.paused) => "paused",
-            Some((_, (processes, _))) if has(processes, Role::Dispatcher) => "running",
+            Some((_, (processes, _))) if processes.iter().any(|p| p.role == instance.main_role() && p.paused) => {
+                "paused"
+            }
+            Some((_, (processes, _))) if has(processes, instance.main_role()) => "running",
             Some(_) => "stopped",
             None => "unknown",
         };
@@ -241,7 +267,8 @@ pub fn log(running: &Running) -> Result<Report> {
     #[derive(Serialize)]
     struct Row {
         time: String,
-        instance: String,
+        /// None for the cluster manager and for faults.
+        instance: Option<String>,
         pid: u32,
         severity: &'static str,
         text: String,
@@ -254,9 +281,9 @@ pub fn log(running: &Running) -> Result<Report> {
         Column("text", "Text", Text),
     ];
     let (answers, report) = gather(running, |operator| read_journal(operator, JournalKind::SystemLog));
-    let row = |instance: &Instance, Record { time_us, pid, event, .. }| Row {
+    let row = |instance: Option<&Instance>, Record { time_us, pid, event, .. }| Row {
         time: timestamp(time_us),
-        instance: instance.name.clone(),
+        instance: instance.map(|instance| instance.name.clone()),
         pid,
         severity: event.severity(),
         text: event.to_string(),
@@ -264,8 +291,14 @@ pub fn log(running: &Running) -> Result<Report> {
     };
     let mut rows: Vec<Row> = answers
         .into_iter()
-        .flat_map(|(instance, records)| records.into_iter().map(move |record| row(instance, record)))
+        .flat_map(|(instance, records)| records.into_iter().map(move |record| row(Some(instance), record)))
         .collect();
+    rows.extend(
+        read_journal(&mut running.any_operator(), JournalKind::Lab)
+            .unwrap_or_default()
+            .into_iter()
+            .map(|record| row(None, record)),
+    );
     rows.sort_by(|a, b| a.time.cmp(&b.time));
     Ok(report.with_rows(rows, COLUMNS, "The system log is empty."))
 }

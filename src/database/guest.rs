@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use rusqlite::config::DbConfig;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::limits::Limit;
 use rusqlite::types::{Value, ValueRef};
@@ -32,6 +33,9 @@ impl Gate {
     pub fn install(connection: &mut Connection) -> Result<Arc<Self>> {
         connection.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
         connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, VALUE_BYTES)?;
+        // Otherwise a misspelt column in double quotes counts as a string.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DDL, false)?;
         connection.pragma_update(None, "temp_store", "MEMORY")?;
         connection.pragma_update(None, "hard_heap_limit", HEAP_BYTES)?;
         let gate = Arc::new(Self::default());
@@ -99,6 +103,7 @@ impl Database {
 
     /// Never from the cache, whose statements were judged as the system's.
     fn prepare_guest(&self, sql: &str, values: &[Cell]) -> Result<Statement<'_>> {
+        self.round_trip()?;
         let statement = self.as_guest(None, || self.connection.prepare(sql))?;
         if statement.expanded_sql().is_none() {
             return Err(DatabaseError::Rejected("the statement is empty".into()));

@@ -3,6 +3,7 @@
 //! A write opens a transaction, and a read outside one sees what is committed. SQLite has one write
 //! lock, so writers take turns.
 
+mod distance;
 mod guest;
 mod jobs;
 mod schema;
@@ -18,6 +19,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, Params, Row};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use self::distance::Distance;
 pub use self::updates::{Fate, Stored};
 use crate::lock::Holder;
 use crate::os::signals::Interruptible;
@@ -72,6 +74,8 @@ pub struct Database {
     connection: Connection,
     durability: Cell<Option<Durability>>,
     gate: Arc<guest::Gate>,
+    /// Operators have none: no fault applies to them.
+    distance: Option<Distance>,
 }
 
 impl Database {
@@ -94,7 +98,15 @@ impl Database {
         }))?;
         connection.set_prepared_statement_cache_capacity(32);
         let gate = guest::Gate::install(&mut connection)?;
-        Ok(Self { connection, durability: Cell::new(None), gate })
+        Ok(Self { connection, durability: Cell::new(None), gate, distance: None })
+    }
+
+    pub fn at(self, distance: Distance) -> Self {
+        Self { distance: Some(distance), ..self }
+    }
+
+    fn round_trip(&self) -> Result<()> {
+        self.distance.as_ref().map_or(Ok(()), Distance::cross)
     }
 
     pub fn in_transaction(&self) -> bool {
@@ -128,7 +140,7 @@ impl Database {
 
     pub fn rollback(&self) {
         if self.in_transaction()
-            && let Err(error) = self.execute("ROLLBACK", [])
+            && let Err(error) = self.connection.execute_batch("ROLLBACK")
         {
             tracing::error!(%error, "cannot roll back");
         }
@@ -141,6 +153,7 @@ impl Database {
     }
 
     fn execute(&self, sql: &str, parameters: impl Params) -> Result<usize> {
+        self.round_trip()?;
         Ok(self.connection.prepare_cached(sql)?.execute(parameters)?)
     }
 
@@ -150,6 +163,7 @@ impl Database {
         parameters: impl Params,
         read: impl FnMut(&Row) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
+        self.round_trip()?;
         Ok(self.connection.prepare_cached(sql)?.query_map(parameters, read)?.collect::<Result<_, _>>()?)
     }
 
@@ -159,6 +173,7 @@ impl Database {
         parameters: impl Params,
         read: impl FnMut(&Row) -> rusqlite::Result<T>,
     ) -> Result<Option<T>> {
+        self.round_trip()?;
         Ok(self.connection.prepare_cached(sql)?.query_map(parameters, read)?.next().transpose()?)
     }
 

@@ -13,8 +13,8 @@ const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
 
 impl Database {
     /// Creates or migrates the database, and ends what the system's last life left open. No process
-    /// of the system may be running.
-    pub fn prepare(path: &Path, start_updates: bool) -> Result<()> {
+    /// of the system may be running. Gives the number of update requests whose V1 is yet to run.
+    pub fn prepare(path: &Path, start_updates: bool) -> Result<u32> {
         let prepare = || {
             let database = Self::connect(path, Duration::from_secs(10), OpenFlags::SQLITE_OPEN_CREATE)?;
             database.migrate()?;
@@ -24,7 +24,11 @@ impl Database {
             })?;
             database.hold_updates(!start_updates, u64::MAX >> 1)?;
             database.abandon_jobs(None, "the system went down while it ran")?;
-            anyhow::Ok(())
+            anyhow::Ok(
+                database
+                    .first("SELECT count(*) FROM enqlab_updates WHERE state IN ('init', 'held')", [], |row| row.get(0))?
+                    .unwrap_or(0),
+            )
         };
         prepare().with_context(|| format!("cannot use the database {}, which was left as it is", path.display()))
     }

@@ -10,9 +10,7 @@ use crate::protocol::update::UpdateState::{self, *};
 use crate::protocol::update::{UpdateChoice, UpdateRequest};
 
 pub enum Stored {
-    Yes {
-        update_active: bool,
-    },
+    Yes,
     /// The ID was voided, and the whole transaction is rolled back.
     Void,
 }
@@ -66,7 +64,7 @@ impl Database {
                     modules
                 ],
             )?;
-            Ok(Stored::Yes { update_active: self.update_active()? })
+            Ok(Stored::Yes)
         })
     }
 

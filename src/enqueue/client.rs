@@ -1,12 +1,13 @@
-//! A work process's way to the lock table: inline, or through its dispatcher and the message server.
+//! A work process's way to the lock table: inline, through its dispatcher and the message server, or direct.
 
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::Service;
+use super::direct::Direct;
 use super::retry::{PAUSE, RetryPolicy};
-use crate::landscape::{Instance, Landscape};
+use crate::landscape::{Instance, System};
 use crate::link::{Channel, LinkError};
 use crate::lock::{InstanceId, Verdict};
 use crate::os::signals::Interruptible;
@@ -29,6 +30,8 @@ pub enum Persistence {
 pub struct Client {
     /// Present in the instance that holds the table.
     service: Option<Service>,
+    /// Present where there is a standalone enqueue server.
+    direct: Option<Direct>,
     line: DispatcherLine,
     role: Role,
     instance: InstanceId,
@@ -45,15 +48,16 @@ pub struct Client {
 
 impl Client {
     pub fn new(
-        (landscape, instance): (&Landscape, &Instance),
+        (system, instance): (&System, &Instance),
         role: Role,
         ticket: Ticket,
         line: DispatcherLine,
         service: Option<Service>,
     ) -> Self {
-        let settings = &instance.settings;
+        let (landscape, settings) = (&system.landscape, &instance.settings);
         Self {
             service,
+            direct: landscape.standalone.as_ref().map(|_| Direct::new(system, instance)),
             line,
             role,
             instance: instance.id,
@@ -67,7 +71,21 @@ impl Client {
     }
 
     pub fn route(&self) -> Route {
-        if self.service.is_some() { Route::Inline } else { Route::MessageServer }
+        match (&self.service, &self.direct) {
+            (Some(_), _) => Route::Inline,
+            (_, Some(_)) => Route::Direct,
+            _ => Route::MessageServer,
+        }
+    }
+
+    /// Sends a request whose answer nobody awaits. False if that cannot be done, and nothing was.
+    pub fn post(&mut self, requester: &Requester, operation: &Operation) -> bool {
+        self.ticket.sequence += 1;
+        let attempt =
+            Attempt { ticket: self.ticket, first_sequence: self.ticket.sequence, will_wait: false, waited_ms: 0 };
+        self.direct.as_mut().is_some_and(|direct| {
+            direct.post(Request { attempt, requester: requester.clone(), operation: operation.clone() })
+        })
     }
 
     pub fn service(&mut self) -> Option<&mut Service> {
@@ -126,6 +144,7 @@ impl Client {
             if trace {
                 self.trail = Trail::begin(self.role, self.instance);
             }
+            let was_connected = self.direct.as_ref().is_some_and(Direct::is_connected);
             let answer = match &mut self.service {
                 Some(service) => service.execute(&attempt, requester, operation),
                 None => self.exchange(
@@ -136,6 +155,8 @@ impl Client {
             };
             let cause = match answer {
                 Ok(answer) => return Ok(self.arrived(answer, trace)),
+                // The connection may be from before a restart of the server, which is no failed try.
+                Err(Unreachable::Server(_)) if was_connected => continue,
                 Err(cause) => cause,
             };
             failures += 1;
@@ -164,6 +185,11 @@ impl Client {
 
     fn exchange(&mut self, request: Request, trace: bool, timeout: Duration) -> Result<Answer, Unreachable> {
         let trail = if trace { self.trail.clone() } else { Trail::default() };
+        if let Some(direct) = &mut self.direct {
+            let reply;
+            (reply, self.trail) = direct.exchange(request, trail, timeout)?;
+            return reply.answer;
+        }
         let cargo = Cargo::LockRequest(Box::new(request));
         self.tell(&ToDispatcher::Relay(Envelope { from: self.instance, to: self.enqueue_instance, trail, cargo }));
         self.await_reply(timeout).unwrap_or(Err(Unreachable::Silence))

@@ -3,7 +3,9 @@
 mod backup;
 mod client;
 mod desk;
+mod direct;
 mod history;
+pub mod replication;
 mod retry;
 mod service;
 mod store;
@@ -11,5 +13,5 @@ mod table;
 mod waits;
 
 pub use client::{Client, DispatcherLine, Persistence};
-pub use service::Service;
+pub use service::{Service, retract};
 pub use store::Store;

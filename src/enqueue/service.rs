@@ -14,6 +14,7 @@ use crate::os::guarded::{Guarded, MutexError};
 use crate::protocol::enqueue::{Answer, Attempt, Cause, Operation, Request, Requester, Unreachable};
 use crate::protocol::event::Event;
 use crate::protocol::operator::{JournalKind, Statistics, Wait};
+use crate::protocol::replication::Item;
 
 /// After this, a commit syncs by itself: the process whose turn it is may be paused.
 const SYNC_TURN_PATIENCE: Duration = Duration::from_millis(500);
@@ -22,6 +23,8 @@ const SYNC_TURN_PATIENCE: Duration = Duration::from_millis(500);
 /// this many is timed. It is prime, so that it does not fall in step with a pattern of requests.
 const TIMED_ONE_IN: u64 = 127;
 const ALWAYS_TIMED: u64 = 1000;
+/// So few that a first transfer holds the mutex for a fraction of a millisecond at a time.
+const TRANSFER_PAGE_RECORDS: u32 = 512;
 pub struct Service {
     table: LockTable,
     synced: Guarded,
@@ -94,17 +97,50 @@ impl Service {
     #[cold]
     fn sync(&mut self, answers: &mut [Result<Answer, Unreachable>]) {
         let Some(change) = self.desk.unsynced.take() else { return };
-        failpoint::reach("commit.flagged");
-        let Err(cause) = self.sync_up_to(change) else { return failpoint::reach("commit.synced") };
-        for answer in answers.iter_mut().flatten().filter(|answer| answer.verdict == Some(Verdict::Done)) {
-            answer.verdict = Some(Verdict::NotBackedUp(cause.clone()));
+        if let Err(cause) = self.sync_backup(change) {
+            answers.iter_mut().for_each(|answer| retract(answer, &cause));
         }
+    }
+
+    /// Returns when the backup file is on disk up to this change.
+    pub fn sync_backup(&mut self, change: u64) -> Result<(), String> {
+        failpoint::reach("commit.flagged");
+        let Err(cause) = self.sync_up_to(change) else {
+            failpoint::reach("commit.synced");
+            return Ok(());
+        };
         // After a failed sync nothing is known about the file, so the next change writes a new one.
         let _ = self.enter(|table, _| {
             table.set_backup_mark([0; 3]);
             table.commit();
         });
-        self.log.write(Event::BackupFailed { cause });
+        self.log.write(Event::BackupFailed { cause: cause.clone() });
+        Err(cause)
+    }
+
+    /// For a server whose other thread syncs. The answer must wait for the sync of the change that comes with it.
+    #[inline]
+    pub fn execute_now(&mut self, request: &Request) -> (Result<Answer, Unreachable>, Option<u64>) {
+        (self.execute_unsynced(&request.attempt, &request.requester, &request.operation), self.desk.unsynced.take())
+    }
+
+    /// Writes into the backup file which replica is valid, and gives the change that must be synced.
+    pub fn mark_replica(&mut self, replica: Option<u64>) -> Result<u64, String> {
+        let marked = self.enter(|table, desk| {
+            let marked = desk.backup.mark_replica(table, replica).map(|()| table.change());
+            table.commit();
+            marked
+        });
+        marked.map_err(|error| error.to_string())?
+    }
+
+    /// The changes since the last call. The first call begins the recording.
+    pub fn take_changes(&mut self) -> Vec<Item> {
+        self.table.recorded.replace(Vec::new()).unwrap_or_default()
+    }
+
+    pub fn copy_page(&mut self, cursor: u32) -> Result<(Vec<Item>, Option<u32>), MutexError> {
+        self.enter(|table, _| table.copy_page(cursor, TRANSFER_PAGE_RECORDS))
     }
 
     fn sync_up_to(&mut self, change: u64) -> Result<(), String> {
@@ -202,6 +238,13 @@ impl Service {
         }
         let on = on.unwrap_or(was_on);
         self.enter(|table, _| table.switch_history(on)).map(|()| on)
+    }
+}
+
+/// Takes back the answer to a commit whose locks did not reach the disk.
+pub fn retract(answer: &mut Result<Answer, Unreachable>, cause: &str) {
+    if let Ok(Answer { verdict: verdict @ Some(Verdict::Done), .. }) = answer {
+        *verdict = Some(Verdict::NotBackedUp(cause.into()));
     }
 }
 

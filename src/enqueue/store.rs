@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::backup::BackupFile;
+use super::backup::{BackupFile, Contents};
 use super::table::{LockTable, Shape};
 use super::waits;
 use crate::journal::Journal;
@@ -25,7 +25,7 @@ pub struct Store {
 }
 
 impl Store {
-    fn shape(system: &System) -> Shape {
+    pub(super) fn shape(system: &System) -> Shape {
         let landscape = &system.landscape;
         Shape {
             capacity: size::capacity(landscape.enqueue_instance().settings.table_kb),
@@ -34,26 +34,36 @@ impl Store {
         }
     }
 
-    fn name(system: &System, kind: SegmentKind) -> String {
+    pub(super) fn name(system: &System, kind: SegmentKind) -> String {
         system.segment(system.landscape.enqueue_instance(), kind)
     }
 
     /// Call it before any other process can know of the table, so that the mutex is certain to be free.
     pub fn create(system: &System, log: &mut Journal) -> Result<Self> {
+        Self::from_backup(system, BackupFile::read(&system.backup_file())?, log)
+    }
+
+    pub(super) fn from_backup(system: &System, backup: Contents, log: &mut Journal) -> Result<Self> {
         let shape = Self::shape(system);
         let mut table = LockTable::create(&Self::name(system, SegmentKind::Locks), shape)?;
-        let records = system.landscape.enqueue_instance().settings.lock_history;
-        table.with(Duration::ZERO, |table| table.switch_history(records))?;
-        let reloaded = table.with(Duration::ZERO, |table| BackupFile::reload(&system.backup_file(), table))??;
-        let synced = Guarded::create(&Self::name(system, SegmentKind::Backup), size_of::<u64>())?;
-        // Created last: whoever can open it finds the table ready.
-        let waiters = Slots::create(&Self::name(system, SegmentKind::Waits), waits::SLOT_BYTES)?;
+        let reloaded =
+            table.with(Duration::ZERO, |table| BackupFile::reload(&system.backup_file(), backup, table))??;
+        let store = Self::around(system, table)?;
         let mut history = Journal::new(system.journal(system.landscape.enqueue_instance(), JournalKind::LockHistory));
         if !history.is_empty() {
             history.write(Event::TableLost);
         }
         log.write(Event::TableCreated { capacity: shape.capacity });
         reloaded.into_iter().for_each(|event| log.write(event));
+        Ok(store)
+    }
+
+    pub(super) fn around(system: &System, mut table: LockTable) -> Result<Self> {
+        let settings = &system.landscape.enqueue_instance().settings;
+        table.with(settings.con_timeout, |table| table.switch_history(settings.lock_history))?;
+        let synced = Guarded::create(&Self::name(system, SegmentKind::Backup), size_of::<u64>())?;
+        // Created last: whoever can open it finds the table ready.
+        let waiters = Slots::create(&Self::name(system, SegmentKind::Waits), waits::SLOT_BYTES)?;
         Ok(Self { table, waiters, synced })
     }
 

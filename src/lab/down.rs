@@ -32,10 +32,14 @@ impl Swept {
 impl Lab {
     pub fn down(&self) -> Result<Swept> {
         let Some(presence) = self.presence()? else { return Ok(Swept::default()) };
+        // First, since it may have the control, and would start again what is ended here.
+        let managers = living(&presence)?.into_iter().filter(|(role, _)| *role == Role::ClusterManager);
+        let mut handles: Vec<Handle> = managers.filter_map(|(_, occupant)| presence.handle(occupant)).collect();
+        handles.iter().for_each(|manager| manager.signal(Signal::SIGKILL));
         let _control = Control::take(&self.folder)?;
         let _whole = Deferred::new();
         let living = living(&presence)?;
-        let handles: Vec<Handle> = living.iter().filter_map(|(_, occupant)| presence.handle(*occupant)).collect();
+        handles.extend(living.iter().filter_map(|(_, occupant)| presence.handle(*occupant)));
         // A state file that cannot be read only costs the polite way.
         let Ok(Some(system)) = System::of(&self.folder) else { return self.sweep(&presence, handles) };
         let running = Running { lab: self, system, presence };

@@ -1,6 +1,9 @@
 //! A lab: a folder, and the system that runs from it.
 
+mod cluster;
+mod control;
 mod down;
+mod faults;
 mod running;
 mod storage;
 mod up;
@@ -9,6 +12,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
+pub use self::cluster::manage as manage_cluster;
+pub use self::faults::{Blow, InForce};
 pub use self::running::{Operator, Running};
 pub use self::up::{Plan, Started};
 use crate::landscape::{LabFolder, System};

@@ -1,18 +1,19 @@
 //! A lab that is up, and the operator's path to its start services.
 
-use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 
-use super::storage::{self, Control};
-use super::{Lab, living};
-use crate::landscape::{Instance, Service, System};
-use crate::link::{self, Channel, LinkError};
-use crate::os::presence::Presence;
+use super::Lab;
+use crate::journal::Journal;
+use crate::landscape::{HostId, HostState, Instance, Service, System};
+use crate::link::{Channel, LinkError};
+use crate::os::presence::{Occupant, Presence};
+use crate::os::process;
 use crate::protocol::Role;
-use crate::protocol::operator::{Order, Response};
-use crate::server::{Launch, Starting};
+use crate::protocol::event::Event;
+use crate::protocol::operator::{JournalKind, Order, Response};
+use crate::protocol::replication::{ReplicationState, ServerStatus};
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(3);
 
@@ -29,12 +30,24 @@ pub struct Operator<'a> {
     channel: Option<Channel>,
 }
 
+/// Spares the user a wait for what a fault has ruled out.
+pub(super) fn require_up(system: &System, host: HostId) -> Result<()> {
+    let name = system.landscape.host_name(host);
+    match system.board.state(host) {
+        HostState::Up => Ok(()),
+        HostState::Paused => bail!("the host {name} is paused; `enqlab fault resume {name}` wakes it"),
+        HostState::Killed => bail!("the host {name} is down; `enqlab fault heal {name}` brings it back"),
+        HostState::Fenced => bail!("the host {name} was fenced, and is back in a moment"),
+    }
+}
+
 impl Operator<'_> {
     fn connect(&self) -> Result<Channel, LinkError> {
         Channel::connect(self.system.address(self.instance, Service::Control), &self.system.secret, CONNECT_PATIENCE)
     }
 
     pub fn ask(&mut self, order: &Order) -> Result<Response> {
+        require_up(self.system, self.instance.host.id)?;
         let patience = Duration::from_secs(match order {
             Order::Start | Order::Verify => 150,
             Order::Stop => 30,
@@ -68,6 +81,7 @@ impl Running<'_> {
         let others = self.system.landscape.instances.iter().filter(|instance| instance.id != first.id);
         let connected = |instance| {
             let operator = self.operator(instance);
+            require_up(&self.system, operator.instance.host.id).ok()?;
             Some(Operator { channel: Some(operator.connect().ok()?), ..operator })
         };
         [first].into_iter().chain(others).find_map(connected).unwrap_or_else(|| self.operator(first))
@@ -93,38 +107,43 @@ impl Running<'_> {
     }
 
     /// What this machine knows, without asking anyone.
-    pub fn has_dispatcher(&self, instance: &Instance) -> bool {
-        let seat = System::seat(instance.id, Role::Dispatcher, 0);
-        self.presence.occupants(seat..seat + 1).is_ok_and(|occupants| !occupants.is_empty())
+    pub fn runs(&self, instance: &Instance) -> bool {
+        self.occupant(instance, instance.main_role()).is_some()
     }
 
-    pub(super) fn spawn_start_service(&self, instance: &Instance, claim: Stdio) -> Result<Starting> {
-        let tether = self.lab.throw_away.then(std::process::id);
-        Launch { tether, ..Launch::new(Role::StartService, &self.system, instance) }.spawn(claim)
+    pub fn cluster_manager(&self) -> Option<u32> {
+        self.occupant(self.system.landscape.enqueue_instance(), Role::ClusterManager).map(|occupant| occupant.pid)
     }
 
-    /// Starts or stops an instance, and says whether there was anything to do. A start service that
-    /// has died is replaced first.
-    pub fn control(&self, instance: &Instance, order: &Order) -> Result<bool> {
-        let seat = System::seat(instance.id, Role::StartService, 0);
-        let control = Control::take(&self.lab.folder)?;
-        let mut replaced = false;
-        if !living(&self.presence)?.iter().any(|(_, occupant)| occupant.seat == seat) {
-            storage::check_owner(&self.lab.folder, false)?;
-            for dying in self
-                .presence
-                .occupants(seat..seat + 1)?
-                .into_iter()
-                .filter_map(|occupant| self.presence.handle(occupant))
-            {
-                dying.wait(Some(CONNECT_PATIENCE));
-            }
-            // The claim is taken if the lab's other processes still hold it, which serves as well.
-            let claim = link::claim_lab_number(self.system.number).map_or_else(|_| Stdio::null(), Stdio::from);
-            self.spawn_start_service(instance, claim)?.ready()?;
-            replaced = true;
+    /// Not one that a SIGKILL is about to end.
+    pub(super) fn occupant(&self, instance: &Instance, role: Role) -> Option<Occupant> {
+        let seat = System::seat(instance.id, role, 0);
+        self.presence
+            .occupants(seat..seat + 1)
+            .ok()?
+            .pop()
+            .filter(|occupant| occupant.pid == 0 || !process::is_doomed(occupant.pid))
+    }
+
+    /// `None` unless there is a standalone enqueue server that answers.
+    pub fn server_status(&self) -> Option<ServerStatus> {
+        let server = Some(self.system.landscape.enqueue_instance()).filter(|instance| instance.is_clustered())?;
+        if let Response::ServerStatus(status) = self.operator(server).ask(&Order::ServerStatus).ok()? {
+            Some(status)
+        } else {
+            None
         }
-        drop(control);
-        Ok((self.operator(instance).ask(order)? == Response::Changed(true)) || replaced)
+    }
+
+    pub fn replication(&self) -> ReplicationState {
+        match self.system.landscape.standalone.as_ref().is_some_and(|standalone| standalone.replicates) {
+            true => self.server_status().map_or(ReplicationState::Inactive, |status| status.replication),
+            false => ReplicationState::Off,
+        }
+    }
+
+    /// For what belongs to no instance.
+    pub(super) fn log(&self, event: Event) {
+        Journal::new(self.system.journal(self.system.landscape.enqueue_instance(), JournalKind::Lab)).write(event);
     }
 }

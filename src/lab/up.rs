@@ -3,25 +3,29 @@
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 
 use super::storage::{self, Control};
 use super::{Lab, Running, living};
 use crate::application::objects::Catalog;
 use crate::database::Database;
-use crate::landscape::{self, Checked, Instance, Origin, Override, ProfileSet, System};
+use crate::journal::Journal;
+use crate::landscape::{
+    self, Board, Checked, Generation, Instance, InstanceKind, Origin, Override, ProfileSet, System,
+};
 use crate::link;
 use crate::os::presence::Presence;
 use crate::os::signals::Deferred;
 use crate::os::stored::{Stored, create_private_folder};
 use crate::protocol::Role;
-use crate::protocol::operator::Order;
-use crate::server::last_start;
+use crate::protocol::event::Event;
+use crate::protocol::operator::{JournalKind, Order};
+use crate::server::{Launch, last_start};
 use crate::source::Findings;
 
 /// A landscape whose files are all in order.
 pub struct Plan {
-    set: ProfileSet,
+    pub set: ProfileSet,
     pub checked: Checked,
 }
 
@@ -85,31 +89,56 @@ impl Lab {
         }
         create_private_folder(&system.system_folder().join("SYS"))?;
         storage::place_backup_file(&system)?;
-        Database::prepare(&system.database_file(), system.landscape.enqueue_instance().settings.start_updates)?;
+        let holder = system.landscape.enqueue_instance();
+        let pending = Database::prepare(&system.database_file(), holder.settings.start_updates)?;
+        if pending > 0 && !system.backup_file().exists() {
+            let cause =
+                format!("There is no backup file, so the pending update requests have no locks (pending: {pending})");
+            Journal::new(system.journal(holder, JournalKind::SystemLog)).write(Event::BackupFailed { cause });
+        }
         system.last_start = last_start(&system)?;
+        system.tether = self.throw_away.then(std::process::id);
+        system.board = Board::create(&self.folder.board_file(), &system.landscape)
+            .context("cannot write into the lab's folder")?;
         system.save(&self.folder.system_file())?;
         let running = Running { lab: self, system, presence: Presence::open(&self.folder.presence_file())? };
         let landscape = &running.system.landscape;
-        let starting =
-            landscape.instances.iter().map(|instance| running.spawn_start_service(instance, claim.try_clone()?.into()));
+        let starting = landscape.instances.iter().map(|instance| {
+            Launch::new(Role::StartService, &running.system, instance).spawn(claim.try_clone()?.into())
+        });
         // All are heard out before a failure counts, so that the sweep finds each in its seat.
         let starting: Vec<_> = starting.collect();
         let ready: Vec<_> = starting.into_iter().map(|starting| starting?.ready()).collect();
         ready.into_iter().try_for_each(|ready| ready.map(drop))?;
 
-        // Each wave finds what it depends on: the message server, and then the lock table.
-        let wave_of = |instance: &Instance| {
-            [landscape.message_instance().id, landscape.enqueue_instance().id]
-                .iter()
-                .position(|&id| id == instance.id)
-                .unwrap_or(2)
+        // Each wave finds what it depends on. ENSA2 dials its replicator, and of ENSA1's the first is accepted.
+        let wave_of = |instance: &Instance| match instance.id {
+            id if Some(id) == landscape.replicator().map(|replicator| replicator.id) => {
+                if landscape.generation() == Some(Generation::Ensa2) { 0 } else { 2 }
+            }
+            _ if instance.kind == InstanceKind::Replicator => 4,
+            id if id == landscape.message_instance().id => 1,
+            id if id == landscape.enqueue_instance().id => 2,
+            _ => 3,
         };
-        for wave in 0..3 {
+        for wave in 0..5 {
+            if wave == 4 {
+                running.await_replication();
+            }
             let instances = landscape.instances.iter().filter(|instance| wave_of(instance) == wave);
             running
                 .each(instances, |operator| operator.ask(&Order::Start))
                 .into_iter()
                 .try_for_each(|(_, started)| started.map(drop))?;
+        }
+        for instance in landscape.instances.iter().filter(|instance| instance.is_clustered()) {
+            running.system.board.set_place(instance.id, instance.host.id);
+            running.system.board.set_wanted(instance.id, true);
+        }
+        if landscape.standalone.is_some() {
+            Launch::new(Role::ClusterManager, &running.system, landscape.enqueue_instance())
+                .spawn(claim.into())?
+                .ready()?;
         }
         Ok(running.system)
     }

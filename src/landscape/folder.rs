@@ -31,6 +31,10 @@ impl LabFolder {
         self.run().join("system.json")
     }
 
+    pub fn board_file(&self) -> PathBuf {
+        self.run().join("board")
+    }
+
     pub fn presence_file(&self) -> PathBuf {
         self.run().join("presence")
     }

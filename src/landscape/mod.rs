@@ -1,10 +1,13 @@
 //! From profiles to hosts, instances and addresses, and the folder in which a lab keeps its files.
 
+mod board;
+mod central_services;
 mod folder;
 pub mod parameters;
 mod profile;
 mod profile_set;
 mod settings;
+mod split;
 mod system;
 #[cfg(test)]
 mod tests;
@@ -13,14 +16,16 @@ mod values;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::board::{Board, HostState, LinkFault};
 pub use self::folder::LabFolder;
 pub use self::profile_set::{BUNDLED, Origin, ProfileSet};
 pub use self::settings::Settings;
+pub use self::split::{Edit, split_ascs};
 pub use self::system::{Secret, SegmentKind, Service, System};
 pub use self::topology::{Checked, Override, check};
 use crate::lock::InstanceId;
-use crate::protocol::WorkKind;
 use crate::protocol::enqueue::Route;
+use crate::protocol::{Role, WorkKind};
 use crate::source::BadInput;
 
 pub const MAX_INSTANCES: usize = 100;
@@ -31,8 +36,47 @@ pub const MAX_WORK_PROCESSES: usize = 4000;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PhysicalHost {
     pub name: String,
-    /// The last byte of its address.
-    pub number: u8,
+    pub id: HostId,
+}
+
+/// The last byte of a physical host's address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct HostId(pub u8);
+
+impl HostId {
+    /// It has no address, but faults treat it as a host.
+    pub const DATABASE: Self = Self(0);
+}
+
+/// A name with an address of its own, which follows its instance from host to host.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VirtualHost(pub String);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum InstanceKind {
+    Application,
+    /// ASCS: a message server and a standalone enqueue server.
+    CentralServices,
+    /// ERS
+    Replicator,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Generation {
+    Ensa1,
+    Ensa2,
+}
+
+/// What only a landscape with a central services instance has.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Standalone {
+    pub generation: Generation,
+    pub replicates: bool,
+    /// The replicator that the server dials, or that is meant to dial it.
+    pub replicator: Option<InstanceId>,
+    /// Where the central services and the replicators may run.
+    pub cluster: Vec<HostId>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -44,7 +88,12 @@ pub struct Instance {
     pub number: u8,
     /// `rdisp/myname`
     pub server_name: String,
+    pub kind: InstanceKind,
+    /// Where it is now.
     pub host: PhysicalHost,
+    pub virtual_host: Option<VirtualHost>,
+    /// What its profile takes for the enqueue server, if that is not where the server is.
+    pub wrong_server: Option<String>,
     /// By [`WorkKind`].
     pub work_processes: [u16; 5],
     /// The position of its first work process among all those of the system.
@@ -53,6 +102,19 @@ pub struct Instance {
 }
 
 impl Instance {
+    /// The process without which it does not count as running.
+    pub fn main_role(&self) -> Role {
+        match self.kind {
+            InstanceKind::Application => Role::Dispatcher,
+            InstanceKind::CentralServices => Role::EnqueueServer,
+            InstanceKind::Replicator => Role::Replicator,
+        }
+    }
+
+    pub fn is_clustered(&self) -> bool {
+        self.kind != InstanceKind::Application
+    }
+
     /// The kind of each work process, by its number.
     pub fn work_kinds(&self) -> impl Iterator<Item = WorkKind> {
         WorkKind::ALL.into_iter().flat_map(|kind| std::iter::repeat_n(kind, self.count(kind).into()))
@@ -68,6 +130,8 @@ impl Instance {
 pub struct Landscape {
     pub sid: String,
     pub instances: Vec<Instance>,
+    pub hosts: Vec<PhysicalHost>,
+    pub standalone: Option<Standalone>,
     enqueue_instance: InstanceId,
     message_instance: InstanceId,
     /// The message server's ports for front ends and for instances.
@@ -94,7 +158,41 @@ impl Landscape {
     }
 
     pub fn route(&self, instance: &Instance) -> Route {
-        if instance.id == self.enqueue_instance { Route::Inline } else { Route::MessageServer }
+        match self.standalone {
+            Some(_) => Route::Direct,
+            None if instance.id == self.enqueue_instance => Route::Inline,
+            None => Route::MessageServer,
+        }
+    }
+
+    pub fn host(&self, id: HostId) -> Option<&PhysicalHost> {
+        self.hosts.iter().find(|host| host.id == id)
+    }
+
+    pub fn host_name(&self, id: HostId) -> &str {
+        self.host(id).map_or("db", |host| &host.name)
+    }
+
+    pub fn generation(&self) -> Option<Generation> {
+        self.standalone.as_ref().map(|standalone| standalone.generation)
+    }
+
+    /// The one that the enqueue server should have, if it replicates.
+    pub fn replicator(&self) -> Option<&Instance> {
+        self.instance(self.standalone.as_ref().filter(|standalone| standalone.replicates)?.replicator?)
+    }
+
+    /// An instance that can run a session.
+    pub fn find_application(&self, wanted: &str) -> Result<&Instance, BadInput> {
+        let on_host =
+            |instance: &&Instance| !instance.is_clustered() && instance.host.name.eq_ignore_ascii_case(wanted);
+        match (self.find(wanted), &self.instances.iter().filter(on_host).collect::<Vec<_>>()[..]) {
+            (Ok(instance), _) if instance.is_clustered() => {
+                Err(BadInput(format!("{} has no work processes; name an application instance", instance.name)))
+            }
+            (Err(_), [only]) => Ok(only),
+            (found, _) => found,
+        }
     }
 
     /// The instances that may get this one's update requests, and have processes of this kind.
@@ -114,7 +212,12 @@ impl Landscape {
         let having = |name: fn(&Instance) -> &String| -> Vec<&Instance> {
             self.instances.iter().filter(|instance| name(instance).eq_ignore_ascii_case(wanted)).collect()
         };
-        let matches = [having(|i| &i.name), having(|i| &i.server_name), having(|i| &i.host.name)];
+        let matches = [
+            having(|i| &i.name),
+            having(|i| &i.server_name),
+            having(|i| &i.host.name),
+            having(|i| i.virtual_host.as_ref().map_or(&i.name, |host| &host.0)),
+        ];
         let list = |instances: &mut dyn Iterator<Item = &Instance>| {
             instances
                 .map(|instance| format!("{} on {}", instance.name, instance.host.name))

@@ -16,6 +16,8 @@ pub enum Kind {
     Switch,
     TableSize,
     Seconds,
+    /// Hosts, apart by blanks or commas.
+    Names,
     /// A file. Whatever it says, it lies inside the lab.
     Path,
     /// A port's number, or the name of a service, which stands for the customary port.
@@ -53,18 +55,20 @@ macro_rules! parameters {
 
 use self::Default::{Derived, Value as Is};
 use self::Kind::*;
+const MAX_CLUSTER_HOSTS: usize = 32;
+const NN: Kind = Number { min: 0, max: 99 };
 const PROCESSES: Kind = Number { min: 0, max: MAX_WORK_PROCESSES_PER_INSTANCE };
 
 parameters! {
     SID "SAPSYSTEMNAME", SystemId, Derived("from the file's name"), "The system's name";
     NUMBER "SAPSYSTEM", Number { min: 0, max: 99 }, Derived("from the instance's name"), "The instance number NN, which decides the ports";
     INSTANCE "INSTANCE_NAME", InstanceName, Derived("from the file's name"), "The instance's name";
-    HOST "SAPLOCALHOST", Name, Derived("from the file's name"), "The instance's host. It is never looked up";
+    HOST "SAPLOCALHOST", Name, Derived("from the file's name"), "The instance's host, or the virtual host name of an ASCS or ERS instance. It is never looked up";
     SERVER_NAME "rdisp/myname", Name, Is("$(SAPLOCALHOST)_$(SAPSYSTEMNAME)_$$"), "The instance's server name";
-    MESSAGE_HOST "rdisp/mshost", Name, Derived("the central instance's host"), "The host of the message server";
+    MESSAGE_HOST "rdisp/mshost", Name, Derived("the host of the ASCS, or of the central instance"), "The host of the message server";
     MESSAGE_PORT "rdisp/msserv", Port, Derived("36NN"), "The message server's port for front ends";
     INTERNAL_PORT "rdisp/msserv_internal", Port, Derived("39NN"), "The message server's port for instances";
-    ENQUEUE_NAME "rdisp/enqname", Name, Derived("the message server's instance"), "The server name of the instance that holds the lock table";
+    ENQUEUE_NAME "rdisp/enqname", Name, Derived("the message server's instance"), "The server name of the instance that holds the lock table, unless there is an ASCS instance";
     DIALOG "rdisp/wp_no_dia", PROCESSES, Is("2"), "Dialog work processes; at least one";
     BATCH "rdisp/wp_no_btc", PROCESSES, Is("0"), "Batch work processes";
     UPDATE "rdisp/wp_no_vb", PROCESSES, Is("0"), "Update work processes";
@@ -80,12 +84,29 @@ parameters! {
     UPDATE_NAME "rdisp/vbname", Name, Is("$(rdisp/myname)"), "The server name of the instance that gets them otherwise";
     TRACE "rdisp/TRACE", Number { min: 0, max: 3 }, Is("1"), "Level of the `dev_*` traces: 0 errors, 1 events, 2 requests, 3 messages";
     TABLE_SIZE "enque/table_size", TableSize, Is("4096"), "The size of the lock table; 4096 KB hold 3,715 entries";
-    LOCATION "enque/process_location", OneOf(&["LOCAL", "REMOTEWP", "OPTIMIZE"]), Is("OPTIMIZE"), "Only checked: `rdisp/enqname` decides the route, and `REMOTESA` is refused";
+    LOCATION "enque/process_location", OneOf(&["LOCAL", "REMOTEWP", "REMOTESA", "OPTIMIZE"]), Is("OPTIMIZE"), "Only checked: the route is `direct` exactly if there is an ASCS instance";
     CON_TIMEOUT "enque/con_timeout", Number { min: 1, max: 3_600_000 }, Is("5000"), "Milliseconds that one try to reach the lock table may take";
     CON_RETRIES "enque/con_retries", Number { min: 0, max: 100_000 }, Is("60"), "Further tries, a second apart, before `system_failure`";
     DELAY_MAX "enque/delay_max", Number { min: 0, max: 100_000 }, Is("5"), "Tries, a second apart, of a request with `wait`";
     BACKUP_FILE "enque/backup_file", Path, Is("$(DIR_LOGGING)/ENQBCK"), "Where inherited locks are saved, below the lab's folder";
-    DATABASE_TIMEOUT "enqlab/db_timeout", Seconds, Is("30"), "How long a step waits for the database's write lock";
+    DEQUEUE_WAITS "enque/deque_wait_answer", Switch, Is("TRUE"),
+        "Whether a single dequeue on the `direct` route waits for its answer";
+    SERVER_HOST_1 "enque/serverhost", Name, Derived("the ASCS's host"), "Where clients find the enqueue server";
+    SERVER_NUMBER_1 "enque/serverinst", NN, Derived("the ASCS's number"), "The enqueue server's instance number";
+    REPLICATION_1 "enque/server/replication", Switch, Is("FALSE"), "Whether an ENSA1 server replicates";
+    ENSA2 "enq/enable", Switch, Derived("from what the ASCS profile starts"), "Whether the enqueue server is ENSA2";
+    SERVER_HOST_2 "enq/serverhost", Name, Derived("the ASCS's host"), "As `enque/serverhost`; ENSA2 prefers it";
+    SERVER_NUMBER_2 "enq/serverinst", NN, Derived("the ASCS's number"), "As `enque/serverinst`; ENSA2 prefers it";
+    REPLICATION_2 "enq/server/replication/enable", Switch, Is("FALSE"), "Whether an ENSA2 server replicates";
+    REPLICATOR_HOST "enq/replicatorhost", Name, Derived("the ERS's host"), "Where an ENSA2 server finds its replicator";
+    REPLICATOR_NUMBER "enq/replicatorinst", NN, Derived("the ERS's number"), "The replicator's instance number";
+    PHYSICAL_HOST "enqlab/host", Name, Is("$(SAPLOCALHOST)"), "The host on which an ASCS or ERS instance starts first";
+    CLUSTER_HOSTS "enqlab/cluster_hosts", Names, Derived("none"), "Hosts besides their first on which ASCS and ERS may run";
+    REPLICATION_TIMEOUT "enqlab/replication_timeout", Number { min: 10, max: 3_600_000 }, Is("2000"),
+        "Milliseconds of silence after which the server drops its replicator";
+    HA_TIMEOUT "enqlab/ha_timeout", Number { min: 100, max: 3_600_000 }, Is("4000"),
+        "Milliseconds of silence after which the cluster manager fences the enqueue server";
+    DATABASE_TIMEOUT "enqlab/db_timeout", Seconds, Is("30"), "How long a step waits for the database";
     HISTORY "enqlab/lock_history", Switch, Is("FALSE"), "Whether `locks history` records from the start";
 }
 
@@ -102,6 +123,10 @@ const LOOKALIKES: &[&str] = &[
     "enq/table_size",
     "enq/con_timeout",
     "enq/con_retries",
+    "enq/serverport",
+    "enque/serverport",
+    "enq/replicatorport",
+    "enq/enable_inmemory",
     "SAPGLOBALHOST",
 ];
 
@@ -169,7 +194,11 @@ impl Kind {
             Path => inside_lab(text).map(Value::Text),
             Port if text.starts_with("sapms") => Some(Value::Number(0)),
             Port => number(text).filter(|port| matches!(port, 0 | 1024..=65535)).map(Value::Number),
-            OneOf(_) if upper == "REMOTESA" => return Err("this enqlab has no standalone enqueue server".into()),
+            Names => {
+                let names: Vec<&str> = text.split([' ', '\t', ',']).filter(|name| !name.is_empty()).collect();
+                (names.len() <= MAX_CLUSTER_HOSTS && names.iter().all(|name| Name.parse(name).is_ok()))
+                    .then(|| Value::Text(names.join(" ")))
+            }
             OneOf(words) => words.contains(&upper.as_str()).then_some(Value::Text(upper)),
         };
         value.ok_or_else(|| format!("`{text}` is not {}", self.describe()))
@@ -182,6 +211,7 @@ impl Kind {
             Name => "a name of letters, digits, `-`, `_` and `.`".into(),
             Number { min, max } => format!("a number from {min} to {max}"),
             Switch => "TRUE or FALSE".into(),
+            Names => format!("up to {MAX_CLUSTER_HOSTS} host names"),
             Seconds => "seconds, or a time such as 10M, 2H or 1D".into(),
             Path => "a file's path".into(),
             TableSize => format!("a number of KB, or a size such as 64KB or 4MB, up to {}GB", size::MAX_KB >> 20),

@@ -20,6 +20,8 @@ macro_rules! bundled {
 pub const BUNDLED: &[Bundled] = bundled! {
     "central": ["DEFAULT.PFL", "LAB_DVEBMGS00_ci"],
     "classic": ["DEFAULT.PFL", "LAB_DVEBMGS00_ci", "LAB_D01_app1", "LAB_D02_app2"],
+    "ensa1": ["DEFAULT.PFL", "LAB_ASCS10_ascs", "LAB_ERS20_ers", "LAB_D01_app1", "LAB_D02_app2"],
+    "ensa2": ["DEFAULT.PFL", "LAB_ASCS10_ascs", "LAB_ERS20_ers", "LAB_D01_app1", "LAB_D02_app2"],
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,6 +45,8 @@ pub struct ProfileSet {
     pub(super) default: Profile,
     pub(super) instances: Vec<(FileName, Profile)>,
     pub(super) findings: Vec<Finding>,
+    /// Each profile's file name and text.
+    pub(super) files: Vec<(String, String)>,
 }
 
 enum FileKind {
@@ -104,7 +108,8 @@ impl ProfileSet {
 
     pub(super) fn from_files<'a>(origin: Origin, label: &str, files: impl Iterator<Item = (&'a str, &'a str)>) -> Self {
         let (mut default, mut instances, mut findings) = (None::<Profile>, Vec::new(), Vec::new());
-        for (name, contents) in files {
+        let files: Vec<(String, String)> = files.map(|(name, text)| (name.into(), text.into())).collect();
+        for (name, contents) in &files {
             let profile = Profile::parse(&Path::new(label).join(name).display().to_string(), contents, &mut findings);
             match (classify(name), &default) {
                 (FileKind::Instance(name), _) => instances.push((name, profile)),
@@ -119,7 +124,7 @@ impl ProfileSet {
             findings.push(Finding::warning(format!("{label} has no DEFAULT.PFL")));
             Profile::empty("DEFAULT.PFL")
         });
-        Self { origin, label: label.into(), default, instances, findings }
+        Self { origin, label: label.into(), default, instances, findings, files }
     }
 }
 

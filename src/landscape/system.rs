@@ -3,14 +3,16 @@
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::ops::Range;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Instance, LabFolder, Landscape, Origin};
+use super::{Board, Generation, HostId, Instance, InstanceKind, LabFolder, Landscape, Origin};
 use crate::lock::InstanceId;
 use crate::os::stored::Stored;
 use crate::protocol::Role;
+use crate::protocol::enqueue::Route;
 use crate::protocol::operator::JournalKind;
 
 /// What every TCP peer must prove that it knows. A lab gets a new one at each `up`.
@@ -37,13 +39,17 @@ pub enum Service {
     Logon,
     /// The message server, for instances.
     Internal,
+    /// The standalone enqueue server, for work processes.
+    Enqueue,
+    /// ENSA1's server, for its replicator; ENSA2's replicator, for its server.
+    Replication,
 }
-
 impl Landscape {
     pub fn port(&self, instance: &Instance, service: Service) -> u16 {
         let number = u16::from(instance.number);
         match service {
-            Service::Dispatcher => 3200 + number,
+            Service::Replication if instance.kind == InstanceKind::CentralServices => 3300 + number,
+            Service::Dispatcher | Service::Enqueue | Service::Replication => 3200 + number,
             // Beside 5NN13 and 5NN14, which belong to SAP's control web service.
             Service::Control => 50_015 + 100 * number,
             Service::Logon => self.message_ports[0],
@@ -53,8 +59,19 @@ impl Landscape {
 
     /// Everything that listens.
     pub fn services(&self) -> impl Iterator<Item = (&Instance, Service)> {
-        let own =
-            self.instances.iter().flat_map(|instance| [(instance, Service::Control), (instance, Service::Dispatcher)]);
+        let of = |instance: &Instance| match (instance.kind, self.generation()) {
+            (InstanceKind::Application, _) => &[Service::Control, Service::Dispatcher][..],
+            (InstanceKind::CentralServices, Some(Generation::Ensa1)) => {
+                &[Service::Control, Service::Enqueue, Service::Replication]
+            }
+            (InstanceKind::CentralServices, _) => &[Service::Control, Service::Enqueue],
+            (InstanceKind::Replicator, Some(Generation::Ensa2)) => &[Service::Control, Service::Replication],
+            (InstanceKind::Replicator, _) => &[Service::Control],
+        };
+        let own = self
+            .instances
+            .iter()
+            .flat_map(move |instance| of(instance).iter().map(move |&service| (instance, service)));
         own.chain([Service::Logon, Service::Internal].map(|service| (self.message_instance(), service)))
     }
 }
@@ -67,6 +84,7 @@ pub enum SegmentKind {
     Backup,
     /// The sessions' contexts.
     Roll,
+    Replica,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -83,8 +101,12 @@ pub struct System {
     pub last_start: u32,
     pub secret: Secret,
     segment_prefix: String,
+    /// A throw-away lab removes itself when this process ends.
+    pub tether: Option<u32>,
     #[serde(skip)]
     pub folder: LabFolder,
+    #[serde(skip)]
+    pub board: Board,
 }
 
 impl Stored for System {
@@ -114,7 +136,9 @@ impl System {
             last_start: 0,
             secret: Secret::generate()?,
             segment_prefix: format!("{}{unique:08x}.", folder.segment_prefix()?),
+            tether: None,
             folder: folder.clone(),
+            board: Board::default(),
         })
     }
 
@@ -126,7 +150,21 @@ impl System {
             [landscape.enqueue_instance, landscape.message_instance].iter().all(|&id| landscape.instance(id).is_some())
                 && (0..).zip(&landscape.instances).all(|(id, instance)| instance.id.0 == id && instance.number < 100);
         anyhow::ensure!(whole, "{} is damaged", folder.system_file().display());
-        Ok(Some(Self { folder: folder.clone(), ..system }))
+        let board = Board::open(&folder.board_file(), landscape)
+            .with_context(|| format!("cannot read {}", folder.board_file().display()))?;
+        let mut system = Self { folder: folder.clone(), board, ..system };
+        system.follow_moves();
+        Ok(Some(system))
+    }
+
+    /// Brings the instances' hosts up to date.
+    pub fn follow_moves(&mut self) {
+        let Landscape { instances, hosts, .. } = &mut self.landscape;
+        for instance in instances {
+            if let Some(host) = hosts.iter().find(|host| Some(host.id) == self.board.place(instance.id)) {
+                instance.host = host.clone();
+            }
+        }
     }
 
     pub fn profile_folder(&self) -> Option<PathBuf> {
@@ -135,12 +173,45 @@ impl System {
     }
 
     /// Each host has a loopback address of its own, so that SAP's port numbers work.
-    pub fn host_address(&self, instance: &Instance) -> Ipv4Addr {
-        Ipv4Addr::new(127, self.number, 0, instance.host.number)
+    pub fn host_address(&self, host: HostId) -> Ipv4Addr {
+        Ipv4Addr::new(127, self.number, 0, host.0)
+    }
+
+    /// That of its virtual host, if it has one.
+    pub fn instance_address(&self, instance: &Instance) -> Ipv4Addr {
+        match instance.virtual_host {
+            Some(_) => Ipv4Addr::new(127, self.number, 1, instance.id.0 + 1),
+            None => self.host_address(instance.host.id),
+        }
     }
 
     pub fn address(&self, instance: &Instance, service: Service) -> SocketAddrV4 {
-        SocketAddrV4::new(self.host_address(instance), self.landscape.port(instance, service))
+        SocketAddrV4::new(self.instance_address(instance), self.landscape.port(instance, service))
+    }
+
+    /// The injected delays that a lock request from this instance meets, and a sentence that says so.
+    pub fn injected_delay(&self, instance: &Instance, with_database: bool) -> Option<(Duration, String)> {
+        let landscape = &self.landscape;
+        let host = |instance: &Instance| self.board.place(instance.id).unwrap_or(instance.host.id);
+        let (own, relay, table) =
+            (host(instance), host(landscape.message_instance()), host(landscape.enqueue_instance()));
+        let mut links =
+            if landscape.route(instance) == Route::Inline { Vec::new() } else { vec![(own, relay), (relay, table)] };
+        links.extend(landscape.replicator().map(|replicator| (table, host(replicator))));
+        links.extend(with_database.then_some((own, HostId::DATABASE)));
+        links.retain(|&(a, b)| !self.board.link(a, b).round_trip.is_zero());
+        let round_trips = || links.iter().map(|&(a, b)| (a, b, self.board.link(a, b).round_trip));
+        let listed: Vec<String> = round_trips()
+            .map(|(a, b, time)| format!("{time:?} between {} and {}", landscape.host_name(a), landscape.host_name(b)))
+            .collect();
+        let sentence = || {
+            format!(
+                "the times of {} include an injected delay: a round trip of {}",
+                instance.name,
+                listed.join(", and of ")
+            )
+        };
+        (!links.is_empty()).then(|| (round_trips().map(|(.., time)| time).sum(), sentence()))
     }
 
     pub fn segment_prefix(&self, instance: &Instance) -> String {
@@ -148,7 +219,7 @@ impl System {
     }
 
     pub fn segment(&self, instance: &Instance, kind: SegmentKind) -> String {
-        self.segment_prefix(instance) + ["locks", "waits", "backup", "roll"][kind as usize]
+        self.segment_prefix(instance) + ["locks", "waits", "backup", "roll", "replica"][kind as usize]
     }
 
     /// Holds a folder for each instance, and `SYS` for what they share.
@@ -173,10 +244,16 @@ impl System {
     }
 
     pub fn journal(&self, instance: &Instance, kind: JournalKind) -> PathBuf {
-        self.instance_folder(instance).join("log").join(["syslog", "lock_history"][kind as usize])
+        match kind {
+            JournalKind::SystemLog => self.instance_folder(instance).join("log/syslog"),
+            JournalKind::LockHistory => self.instance_folder(instance).join("log/lock_history"),
+            JournalKind::Lab => self.system_folder().join("SYS/syslog"),
+        }
     }
 
     pub fn seat(instance: InstanceId, role: Role, number: u16) -> u32 {
+        // The cluster manager belongs to no instance.
+        let instance = if role == Role::ClusterManager { InstanceId(u8::MAX) } else { instance };
         Self::seats(instance).start + role as u32 * SEATS_PER_ROLE + u32::from(number)
     }
 

@@ -1,16 +1,17 @@
 //! Checks a set of profiles as a whole, and derives the landscape from it.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::str::FromStr;
 
 use serde::Serialize;
 
+use super::central_services::{self, kind_of};
 use super::parameters::{self, *};
 use super::profile::Profile;
 use super::values::Values;
 use super::{
-    Instance, Landscape, MAX_WORK_PROCESSES, MAX_WORK_PROCESSES_PER_INSTANCE, PhysicalHost, ProfileSet, Service,
-    Settings,
+    HostId, Instance, InstanceKind, Landscape, MAX_WORK_PROCESSES, MAX_WORK_PROCESSES_PER_INSTANCE, PhysicalHost,
+    ProfileSet, Service, Settings, VirtualHost,
 };
 use crate::lock::{InstanceId, size};
 use crate::protocol::WorkKind;
@@ -57,9 +58,9 @@ pub struct Checked {
 }
 
 /// An instance with the values that it was made from.
-struct Draft<'a> {
-    instance: Instance,
-    values: Values<'a>,
+pub(super) struct Draft<'a> {
+    pub instance: Instance,
+    pub values: Values<'a>,
 }
 
 pub fn check(set: &ProfileSet, overrides: &[Override]) -> Result<Checked, Findings> {
@@ -79,9 +80,31 @@ pub fn check(set: &ProfileSet, overrides: &[Override]) -> Result<Checked, Findin
     }
     let mut drafts = Vec::new();
     for (file, profile) in &set.instances {
+        if central_services::is_foreign(set, file, profile) {
+            findings.push(Finding::new(
+                Severity::Note,
+                format!("{} is not started: it is no ABAP instance", profile.label),
+            ));
+            continue;
+        }
         let mut values = Values::new([&command_line, profile, &set.default], file);
         findings.append(&mut values.findings);
-        drafts.extend(draft(values, &mut findings));
+        let Some(mut new) = draft(values, &mut findings) else { continue };
+        // Real systems often have a D00 on each host, where a lab needs names that differ.
+        let is_namesake = |other: &Draft| {
+            other.instance.name == new.instance.name && other.instance.host.name != new.instance.host.name
+        };
+        if file.instance.eq_ignore_ascii_case(&new.instance.name) && drafts.iter().any(is_namesake) {
+            new.instance.name += &format!("_{}", new.instance.host.name);
+            findings.push(Finding::new(
+                Severity::Note,
+                format!("another host has a {} too, so the lab calls this one {}", file.instance, new.instance.name),
+            ));
+        }
+        drafts.push(new);
+    }
+    if drafts.is_empty() && !findings.iter().any(Finding::is_error) {
+        findings.push(Finding::error(format!("{} has no ABAP instance", set.label)));
     }
     drafts.sort_by_key(|draft| draft.instance.number);
     let landscape = if findings.iter().any(Finding::is_error) { None } else { assemble(&mut drafts, &mut findings) };
@@ -147,26 +170,32 @@ fn check_names<'a>(profiles: impl Iterator<Item = &'a Profile>, findings: &mut V
 }
 
 /// A host's name without its domain.
-fn short(host: &str) -> &str {
+pub(super) fn short(host: &str) -> &str {
     host.split('.').next().unwrap_or(host)
 }
 
 fn draft<'a>(values: Values<'a>, findings: &mut Vec<Finding>) -> Option<Draft<'a>> {
     let count = |parameter| values.number(parameter).map(|count| count as u16);
+    let kind = kind_of(values.text(INSTANCE)?);
+    let (local_host, is_application) = (short(values.text(HOST)?), kind == InstanceKind::Application);
+    let count = |parameter| if is_application { count(parameter) } else { Some(0) };
     let instance = Instance {
         id: InstanceId(0),
+        kind,
         name: values.text(INSTANCE)?.into(),
         number: values.number(NUMBER)? as u8,
         server_name: values.text(SERVER_NAME)?.into(),
-        host: PhysicalHost { name: short(values.text(HOST)?).into(), number: 0 },
+        host: PhysicalHost {
+            name: if is_application { local_host } else { short(values.text(PHYSICAL_HOST)?) }.into(),
+            id: HostId(0),
+        },
+        virtual_host: (!is_application).then(|| VirtualHost(local_host.into())),
+        wrong_server: None,
         work_processes: [count(DIALOG)?, count(BATCH)?, count(UPDATE)?, count(UPDATE2)?, count(ENQUEUE).unwrap_or(0)],
         first_client: 0,
         settings: Settings::read(&values)?,
     };
-    if ["ASCS", "SCS", "ERS"].iter().any(|kind| instance.name.starts_with(kind)) {
-        findings
-            .push(values.about(INSTANCE, Finding::error("this enqlab has no standalone enqueue server or replicator")));
-    } else if instance.count(WorkKind::Dialog) == 0 {
+    if is_application && instance.count(WorkKind::Dialog) == 0 {
         findings.push(values.about(DIALOG, Finding::error("an instance needs at least one dialog work process")));
     }
     let total = instance.work_kinds().count();
@@ -189,25 +218,36 @@ fn assemble(drafts: &mut [Draft], findings: &mut Vec<Finding>) -> Option<Landsca
     if findings.len() > errors {
         return None;
     }
-    let message = message_instance(drafts, findings)?;
-    let enqueue = enqueue_instance(drafts, message, findings)?;
-    if !drafts[enqueue].values.is_written(ENQUEUE) {
-        drafts[enqueue].instance.work_processes[WorkKind::Enqueue as usize] = 1;
-    }
-    let (mut hosts, mut clients) = (HashMap::new(), 0);
+    let (message, enqueue) = match central_services::find(drafts, findings)? {
+        Some(central) => (central, central),
+        None => {
+            let message = message_instance(drafts, findings)?;
+            let enqueue = enqueue_instance(drafts, message, findings)?;
+            if !drafts[enqueue].values.is_written(ENQUEUE) {
+                drafts[enqueue].instance.work_processes[WorkKind::Enqueue as usize] = 1;
+            }
+            (message, enqueue)
+        }
+    };
+    let (mut hosts, mut clients) = (Vec::new(), 0);
     for (id, Draft { instance, .. }) in (0..).zip(drafts.iter_mut()) {
-        let next = hosts.len() as u8 + 1;
         instance.id = InstanceId(id);
-        instance.host.number = *hosts.entry(instance.host.name.to_lowercase()).or_insert(next);
+        instance.host = host_named(&mut hosts, &instance.host.name);
         instance.first_client = clients as u16;
         clients += instance.work_kinds().count();
     }
+    let standalone = drafts[enqueue]
+        .instance
+        .is_clustered()
+        .then(|| central_services::assemble(drafts, enqueue, &mut hosts, findings));
     let port = |parameter, base: u16| {
         let written = drafts[message].values.number(parameter).filter(|&port| port != 0);
         written.map_or(base + u16::from(drafts[message].instance.number), |port| port as u16)
     };
     let landscape = Landscape {
         sid,
+        hosts,
+        standalone,
         instances: drafts.iter().map(|draft| draft.instance.clone()).collect(),
         enqueue_instance: InstanceId(enqueue as u8),
         message_instance: InstanceId(message as u8),
@@ -217,6 +257,15 @@ fn assemble(drafts: &mut [Draft], findings: &mut Vec<Finding>) -> Option<Landsca
     check_sizes(drafts, enqueue, &landscape, findings);
     check_update_servers(drafts, &landscape, findings);
     Some(landscape)
+}
+
+/// Finds a host, or adds it.
+pub(super) fn host_named(hosts: &mut Vec<PhysicalHost>, name: &str) -> PhysicalHost {
+    hosts.iter().find(|host| host.name.eq_ignore_ascii_case(name)).cloned().unwrap_or_else(|| {
+        let host = PhysicalHost { name: name.into(), id: HostId(hosts.len() as u8 + 1) };
+        hosts.push(host.clone());
+        host
+    })
 }
 
 fn check_distinct(drafts: &[Draft], findings: &mut Vec<Finding>) {
@@ -246,7 +295,7 @@ fn check_distinct(drafts: &[Draft], findings: &mut Vec<Finding>) {
 }
 
 /// The value of a parameter that holds for the whole system, and an instance that has it.
-fn agreed<'a>(
+pub(super) fn agreed<'a>(
     drafts: &'a [Draft],
     parameter: &Parameter,
     findings: &mut Vec<Finding>,
@@ -328,14 +377,23 @@ fn check_sizes(drafts: &[Draft], enqueue: usize, landscape: &Landscape, findings
         let message = format!("a system with {total} work processes needs a table of at least {minimum_kb}KB");
         findings.push(values.about(TABLE_SIZE, Finding::error(message)));
     }
-    if holder.count(WorkKind::Enqueue) == 0 && drafts.len() > 1 {
+    if holder.count(WorkKind::Enqueue) > 2 {
+        let warning = Finding::warning(format!(
+            "{} enqueue work processes are of no use: the first idle one is always chosen",
+            holder.count(WorkKind::Enqueue)
+        ));
+        findings.push(values.about(ENQUEUE, warning.help("one is usually enough, and two serve a very large system")));
+    }
+    if holder.count(WorkKind::Enqueue) == 0 && drafts.len() > 1 && !holder.is_clustered() {
         let message = format!(
             "{} holds the lock table but has no enqueue work process, so the other instances cannot lock",
             holder.name
         );
         findings.push(values.about(ENQUEUE, Finding::warning(message)));
     }
-    let mut misplaced = drafts.iter().filter(|draft| draft.instance.settings.table_kb != holder.settings.table_kb);
+    let mut misplaced = drafts
+        .iter()
+        .filter(|draft| !draft.instance.is_clustered() && draft.instance.settings.table_kb != holder.settings.table_kb);
     findings.extend(misplaced.find(|draft| draft.values.is_in_own_profile(TABLE_SIZE)).map(|draft| {
         draft
             .values

@@ -262,6 +262,11 @@ impl<'a> Values<'a> {
         definitions.map(|definition| definition.name.as_str()).filter(|name| !name.starts_with('_'))
     }
 
+    /// Whether a value in the instance's own profile has this text, as a start line has a program's name.
+    pub fn mentions(&self, text: &str) -> bool {
+        self.layers[1].definitions.iter().any(|definition| definition.value.contains(text))
+    }
+
     pub fn profile_label(&self) -> &str {
         &self.layers[1].label
     }

@@ -1,7 +1,7 @@
 //! The blocking end of a link, for a process or thread that does one thing at a time.
 
 use std::io::{self, Read};
-use std::net::SocketAddrV4;
+use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::{Duration, Instant};
 
@@ -32,7 +32,17 @@ impl Channel {
 
     /// Connects and shakes hands. `patience` bounds each step of that, and every later send.
     pub fn connect(address: SocketAddrV4, secret: &Secret, patience: Duration) -> Result<Self, LinkError> {
-        let socket = socket::caller(None)?;
+        Self::connect_from(None, address, secret, patience)
+    }
+
+    /// A call from one of the lab's hosts is subject to the faults in force.
+    pub fn connect_from(
+        source: Option<Ipv4Addr>,
+        address: SocketAddrV4,
+        secret: &Secret,
+        patience: Duration,
+    ) -> Result<Self, LinkError> {
+        let socket = socket::caller(source)?;
         socket.connect_timeout(&address.into(), patience)?;
         socket.set_write_timeout(Some(patience))?;
         let mut channel = Self::over(socket, Vec::new());

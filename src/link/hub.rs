@@ -13,6 +13,8 @@ use serde::de::DeserializeOwned;
 use slab::Slab;
 use socket2::{Domain, Socket, Type};
 
+use super::alarm::Alarm;
+use super::faults::{Direction, Network, Path};
 use super::handshake::{Handshake, Side};
 use super::{Channel, LinkError, frame, socket};
 use crate::landscape::Secret;
@@ -29,6 +31,7 @@ const TURN: usize = 16;
 /// Tokens from here on are listeners; links lie below.
 const FIRST_LISTENER: usize = 1 << 30;
 const WATCHED: Token = Token(FIRST_LISTENER - 1);
+const ALARM: Token = Token(FIRST_LISTENER - 2);
 
 /// Never names another link, even after this one is closed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -63,6 +66,8 @@ struct Link {
     inbox: Vec<u8>,
     outbox: Vec<u8>,
     wants_writable: bool,
+    /// Only where injected faults apply.
+    path: Option<Box<Path>>,
 }
 
 pub struct Hub {
@@ -78,11 +83,18 @@ pub struct Hub {
     ready: Vec<(Token, bool)>,
     failed: Vec<LinkId>,
     scratch: Vec<u8>,
+    alarm: Alarm,
+    network: Option<Network>,
+    /// The links whose paths hold bytes back.
+    holding: Vec<LinkId>,
 }
 
 impl Hub {
     pub fn new(secret: &Secret) -> io::Result<Self> {
-        Ok(Self {
+        let hub = Self {
+            alarm: Alarm::new()?,
+            network: None,
+            holding: Vec::new(),
             poll: Poll::new()?,
             events: Events::with_capacity(128),
             secret: secret.clone(),
@@ -93,7 +105,18 @@ impl Hub {
             ready: Vec::new(),
             failed: Vec::new(),
             scratch: vec![0; READ_BYTES],
-        })
+        };
+        hub.register(hub.alarm.as_raw_fd(), ALARM).map(|()| hub)
+    }
+
+    /// Makes the calls that it accepts subject to the faults in force.
+    pub fn join(&mut self, network: Network) {
+        self.network = Some(network);
+    }
+
+    /// Lets other threads cause a `Watched`. A hub can have only one.
+    pub fn waker(&self) -> io::Result<mio::Waker> {
+        mio::Waker::new(self.poll.registry(), WATCHED)
     }
 
     fn register(&self, descriptor: RawFd, token: Token) -> io::Result<()> {
@@ -151,7 +174,16 @@ impl Hub {
         }
         let (handshake, generation) = (handshake.map(Box::new), id.generation);
         let (inbox, outbox) = (Vec::new(), Vec::new());
-        self.links.insert(Link { socket, generation, handshake, announced, inbox, outbox, wants_writable: false });
+        self.links.insert(Link {
+            socket,
+            generation,
+            handshake,
+            announced,
+            inbox,
+            outbox,
+            wants_writable: false,
+            path: None,
+        });
         Ok(id)
     }
 
@@ -186,12 +218,64 @@ impl Hub {
     /// A failure shows as a later `Closed`.
     pub fn send(&mut self, id: LinkId, message: &impl Serialize) {
         let Some(link) = self.link(id) else { return };
+        if link.path.as_mut().is_some_and(|path| !path.is_clear(Direction::Outbound)) {
+            let mut bytes = Vec::new();
+            return match frame::encode(message, &mut bytes) {
+                Ok(()) => self.hold(id, Direction::Outbound, bytes),
+                Err(error) => self.fail(id, &error),
+            };
+        }
         match frame::encode(message, &mut link.outbox) {
             Err(error) => self.fail(id, &error),
             Ok(()) if link.outbox.len() > MAX_OUTBOX_BYTES => self.fail(id, &LinkError::TimedOut),
             Ok(()) if link.wants_writable => {}
             Ok(()) => self.flush(id),
         }
+    }
+
+    #[cold]
+    fn hold(&mut self, id: LinkId, direction: Direction, bytes: Vec<u8>) {
+        let Some(path) = self.link(id).and_then(|link| link.path.as_mut()) else { return };
+        if path.hold(direction, bytes) > MAX_OUTBOX_BYTES {
+            return self.fail(id, &LinkError::TimedOut);
+        }
+        if !self.holding.contains(&id) {
+            self.holding.push(id);
+        }
+    }
+
+    /// Lets through what was held back long enough.
+    #[cold]
+    fn release_due<M: DeserializeOwned>(&mut self, out: &mut Vec<HubEvent<M>>) {
+        let now = Instant::now();
+        for id in self.holding.clone() {
+            while let Some(link) = self.link(id)
+                && let Some(bytes) = link.path.as_mut().and_then(|path| path.take_due(Direction::Inbound, now))
+            {
+                link.inbox.extend(&bytes);
+                if let Err(error) = if bytes.is_empty() { Err(LinkError::Closed) } else { self.take_frames(id, out) } {
+                    self.fail(id, &error);
+                }
+            }
+            while let Some(link) = self.link(id)
+                && let Some(bytes) = link.path.as_mut().and_then(|path| path.take_due(Direction::Outbound, now))
+            {
+                link.outbox.extend(bytes);
+                self.flush(id);
+            }
+        }
+    }
+
+    /// When something that is held back may be due.
+    fn next_release(&mut self) -> Option<Instant> {
+        let mut next = None;
+        self.holding.retain(|id| {
+            let link = self.links.get(id.slot as usize).filter(|link| link.generation == id.generation);
+            let look = link.and_then(|link| link.path.as_ref()?.next_look(Instant::now()));
+            next = next.into_iter().chain(look).min();
+            look.is_some()
+        });
+        next
     }
 
     fn flush(&mut self, id: LinkId) {
@@ -226,13 +310,13 @@ impl Hub {
         }
     }
 
-    /// Waits until something happens or `until` has come, and appends what happened.
+    /// Waits until something happens, but not beyond `until`, and appends what happened.
     pub fn wait<M: DeserializeOwned>(&mut self, until: Option<Instant>, out: &mut Vec<HubEvent<M>>) -> io::Result<()> {
-        let until = until.into_iter().chain(self.strangers.front().map(|(deadline, _)| *deadline)).min();
-        let timeout = match self.ready.is_empty() && self.failed.is_empty() {
-            true => until.map(|until| until.saturating_duration_since(Instant::now())),
-            false => Some(Duration::ZERO),
-        };
+        let stranger = self.strangers.front().map(|(deadline, _)| *deadline);
+        if let Some(until) = [until, stranger, self.next_release()].into_iter().flatten().min() {
+            self.alarm.ring_by(until)?;
+        }
+        let timeout = (!self.ready.is_empty() || !self.failed.is_empty()).then_some(Duration::ZERO);
         match self.poll.poll(&mut self.events, timeout) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => return Ok(()),
             result => result?,
@@ -241,6 +325,10 @@ impl Hub {
         let mut ready = std::mem::take(&mut self.ready);
         ready.retain(|&(token, hung_up)| match token.0.checked_sub(FIRST_LISTENER) {
             Some(listener) => self.accept(listener),
+            None if token == ALARM => {
+                self.alarm.has_rung();
+                false
+            }
             None if token == WATCHED => {
                 out.push(HubEvent::Watched);
                 false
@@ -248,6 +336,9 @@ impl Hub {
             None => self.serve(token.0, hung_up, out),
         });
         self.ready = ready;
+        if !self.holding.is_empty() {
+            self.release_due(out);
+        }
         while let Some(&(deadline, id)) = self.strangers.front()
             && (self.strangers.len() > MAX_STRANGERS || deadline <= Instant::now())
         {
@@ -262,8 +353,16 @@ impl Hub {
         for _ in 0..TURN {
             let (socket, address) = &self.listeners[listener];
             let added = match socket.accept() {
-                Ok((socket, _)) => Handshake::new(Side::Listener, &self.secret, *address)
-                    .and_then(|handshake| Ok(self.add(socket, Some(handshake), false)?)),
+                Ok((socket, caller)) => Handshake::new(Side::Listener, &self.secret, *address).and_then(|handshake| {
+                    let id = self.add(socket, Some(handshake), false)?;
+                    let path = self
+                        .network
+                        .as_ref()
+                        .zip(caller.as_socket_ipv4())
+                        .and_then(|(network, caller)| network.path_from(*caller.ip()));
+                    self.links[id.slot as usize].path = path.map(Box::new);
+                    Ok(())
+                }),
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return false,
                 Err(error) => Err(error.into()),
             };
@@ -286,7 +385,15 @@ impl Hub {
         }
         for _ in 0..TURN {
             let Some(link) = self.links.get_mut(slot) else { return false };
+            let is_held = link.path.as_mut().is_some_and(|path| !path.is_clear(Direction::Inbound));
             let taken = match link.socket.read(&mut self.scratch) {
+                Ok(read) if is_held => {
+                    self.hold(id, Direction::Inbound, self.scratch[..read].to_vec());
+                    if read == 0 {
+                        return false;
+                    }
+                    Ok(read)
+                }
                 Ok(0) => Err(LinkError::Closed),
                 Ok(read) => {
                     link.inbox.extend_from_slice(&self.scratch[..read]);

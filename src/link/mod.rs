@@ -1,12 +1,15 @@
 //! Every connection: frames, the proof of the system's secret, a blocking end and an event loop.
 
+mod alarm;
 mod channel;
+mod faults;
 mod frame;
 mod handshake;
 mod hub;
 mod socket;
 
 pub use channel::Channel;
+pub use faults::Network;
 pub use hub::{Hub, HubEvent, LinkId};
 pub use socket::{claim_lab_number, listen};
 

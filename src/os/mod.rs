@@ -11,6 +11,7 @@ pub mod segment;
 pub mod signals;
 pub mod slots;
 pub mod stored;
+pub mod words;
 
 /// Bytes from the kernel's random generator.
 pub fn random<const N: usize>() -> std::io::Result<[u8; N]> {

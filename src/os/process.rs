@@ -146,6 +146,18 @@ impl AsRawFd for Handle {
     }
 }
 
+/// Returns when one of these processes has ended, or after this time.
+pub fn wait_for_any(handles: &[Handle], patience: Duration) {
+    let mut descriptors: Vec<PollFd> =
+        handles.iter().map(|handle| PollFd::new(handle.descriptor.as_fd(), PollFlags::POLLIN)).collect();
+    let _ = poll(&mut descriptors, PollTimeout::try_from(patience).unwrap_or(PollTimeout::MAX));
+}
+
+/// Collects the children that have ended, for a process that never asks how they did.
+pub fn collect_children() {
+    while waitpid(None, Some(WaitPidFlag::WNOHANG)).is_ok_and(|status| status != WaitStatus::StillAlive) {}
+}
+
 pub fn wait_readable(source: &impl AsFd, patience: Option<Duration>) -> bool {
     let started = Instant::now();
     loop {

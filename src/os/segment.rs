@@ -113,6 +113,11 @@ pub fn require(name: &str) -> Result<(), SegmentError> {
     if path(name).exists() { Ok(()) } else { Err(SegmentError::Removed(name.into())) }
 }
 
+/// Those who have it mapped keep it.
+pub fn rename(name: &str, new_name: &str) -> Result<(), SegmentError> {
+    std::fs::rename(path(name), path(new_name)).map_err(|error| SegmentError::from_io(name, 0, &error))
+}
+
 /// Removes the segments whose names start with `prefix`, and counts them.
 pub fn remove_all(prefix: &str) -> usize {
     let entries = std::fs::read_dir(FOLDER).into_iter().flatten().flatten();

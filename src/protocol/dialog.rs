@@ -146,6 +146,7 @@ pub enum Commitment {
     NoModule,
     Local,
     Request(OwnerId),
+    Awaited(OwnerId),
 }
 
 impl From<Outcome> for StepResult {

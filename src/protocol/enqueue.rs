@@ -10,6 +10,7 @@ use crate::lock::{Holder, InstanceId, LockRequest, OwnerId, Owners, Scope, Sessi
 pub enum Route {
     Inline,
     MessageServer,
+    Direct,
 }
 
 impl Route {
@@ -17,6 +18,7 @@ impl Route {
         match self {
             Self::Inline => "inline",
             Self::MessageServer => "message_server",
+            Self::Direct => "direct",
         }
     }
 }
@@ -157,6 +159,8 @@ pub enum Unreachable {
     Silence,
     #[error("a later request overtook this one")]
     Overtaken,
+    #[error("the enqueue server cannot be reached: {0}")]
+    Server(String),
     #[error("{0}")]
     Table(String),
 }
@@ -169,6 +173,12 @@ pub struct Stamp {
     pub pid: u32,
     /// The monotonic clock of that process's machine.
     pub clock_ns: u64,
+}
+
+impl Stamp {
+    pub fn now(role: Role, instance: InstanceId) -> Self {
+        Self { role, instance, pid: std::process::id(), clock_ns: crate::os::clock::monotonic_ns() }
+    }
 }
 
 /// The stamps so far. Empty, unless the request is traced.
@@ -190,7 +200,7 @@ impl Trail {
     }
 
     fn push(&mut self, role: Role, instance: InstanceId) {
-        self.0.push(Stamp { role, instance, pid: std::process::id(), clock_ns: crate::os::clock::monotonic_ns() });
+        self.0.push(Stamp::now(role, instance));
     }
 }
 

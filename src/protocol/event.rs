@@ -11,29 +11,119 @@ use super::enqueue::Cause;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Event {
-    InstanceStarted { start: u32, work_processes: u16 },
+    InstanceStarted {
+        start: u32,
+        work_processes: u16,
+    },
     InstanceStopped,
-    ProcessDied { role: Role, died_pid: u32, how: String, replaced: bool },
-    SessionAborted { user: String, reason: String },
-    TableCreated { capacity: u32 },
+    ProcessDied {
+        role: Role,
+        died_pid: u32,
+        how: String,
+        replaced: bool,
+    },
+    SessionAborted {
+        user: String,
+        reason: String,
+    },
+    TableCreated {
+        capacity: u32,
+    },
     TableLost,
-    TableRepaired { entries: u32, undone: u32 },
-    InstanceCleared { of_instance: String, entries: u32 },
-    Overflow { capacity: u32, user: String, largest: Vec<Share> },
-    Deadlock { cycle: Vec<WaitsFor> },
-    WaitTime { accumulated_ms: u64 },
+    TableRepaired {
+        entries: u32,
+        undone: u32,
+    },
+    InstanceCleared {
+        of_instance: String,
+        entries: u32,
+    },
+    Overflow {
+        capacity: u32,
+        user: String,
+        largest: Vec<Share>,
+    },
+    Deadlock {
+        cycle: Vec<WaitsFor>,
+    },
+    WaitTime {
+        accumulated_ms: u64,
+    },
     LockRequest(HistoryItem),
-    BackupReloaded { entries: u32, updates: u32, torn: bool },
-    BackupFailed { cause: String },
-    CommitVoided { update: String },
-    UpdateFailed { update: String, user: String, message: String },
-    UpdateSwitched { active: bool, by: String },
-    UpdateRepeated { update: String, user: String, by: String },
-    UpdateDeleted { update: String, user: String, by: String },
-    Dump { user: String, message: String },
-    Disconnected { user: String },
-    LoggedOff { user: String, why: String },
-    JobCancelled { job: u64, program: String, message: String },
+    BackupReloaded {
+        entries: u32,
+        updates: u32,
+        torn: bool,
+    },
+    BackupFailed {
+        cause: String,
+    },
+    CommitVoided {
+        update: String,
+    },
+    UpdateFailed {
+        update: String,
+        user: String,
+        message: String,
+    },
+    UpdateSwitched {
+        active: bool,
+        by: String,
+    },
+    UpdateRepeated {
+        update: String,
+        user: String,
+        by: String,
+    },
+    UpdateDeleted {
+        update: String,
+        user: String,
+        by: String,
+    },
+    Dump {
+        user: String,
+        message: String,
+    },
+    Disconnected {
+        user: String,
+    },
+    LoggedOff {
+        user: String,
+        why: String,
+    },
+    JobCancelled {
+        job: u64,
+        program: String,
+        message: String,
+    },
+    ReplicaUsed {
+        entries: u32,
+        replicator: String,
+        taken_over: bool,
+    },
+    ReplicaUnused {
+        why: String,
+    },
+    ReplicaTakenOver,
+    /// `transferred` is the number of entries, unless the replica only got the batches that it had missed.
+    ReplicationActive {
+        transferred: Option<u64>,
+        batches: u64,
+        time_us: u64,
+    },
+    ReplicationLost {
+        why: String,
+    },
+    ReplicatorRefused {
+        replicator: String,
+    },
+    Cluster {
+        text: String,
+    },
+    Fault {
+        text: String,
+        by: String,
+    },
 }
 
 /// How much of the table an owner fills.
@@ -92,6 +182,10 @@ impl Event {
             | Self::UpdateDeleted { .. }
             | Self::Disconnected { .. }
             | Self::LoggedOff { .. } => "warning",
+            Self::ReplicationLost { .. } => "error",
+            Self::ReplicaUnused { .. } | Self::ReplicatorRefused { .. } | Self::Cluster { .. } | Self::Fault { .. } => {
+                "warning"
+            }
             Self::TableRepaired { .. } | Self::Deadlock { .. } => "warning",
             _ => "info",
         }
@@ -107,12 +201,19 @@ impl fmt::Display for Share {
 impl fmt::Display for Event {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::InstanceStarted { work_processes: 0, .. } => write!(out, "Instance started."),
             Self::InstanceStarted { start, work_processes } => {
                 write!(out, "Instance started with {work_processes} work processes (start number {start}).")
             }
             Self::InstanceStopped => write!(out, "Instance stopped."),
             Self::ProcessDied { role, died_pid, how, replaced } => {
-                let next = if *replaced { "It is replaced." } else { "Nothing restarts it; `enqlab start` does." };
+                let next = match role {
+                    _ if *replaced => "It is replaced.",
+                    Role::EnqueueServer | Role::Replicator => {
+                        "The cluster manager, or else `enqlab start`, restarts it."
+                    }
+                    _ => "Nothing restarts it; `enqlab start` does.",
+                };
                 write!(out, "The {} with pid {died_pid} {how}. {next}", role.noun())
             }
             Self::SessionAborted { user, reason } => write!(out, "The session of {user} was aborted: {reason}."),
@@ -173,6 +274,37 @@ impl fmt::Display for Event {
             Self::JobCancelled { job, program, message } => {
                 write!(out, "Job {job} ({program}) was cancelled: {message}")
             }
+            Self::ReplicaUsed { entries, replicator, taken_over: true } => write!(
+                out,
+                "Enqueue: Took over the shared memory of {replicator}. Entries: {entries}. No lock is lost."
+            ),
+            Self::ReplicaUsed { entries, replicator, .. } => {
+                write!(out, "Enqueue: Fetched the lock table from {replicator}. Entries: {entries}. No lock is lost.")
+            }
+            Self::ReplicaUnused { why } => write!(
+                out,
+                "Enqueue: Started from the backup file alone, because {why}. Transactions that held locks are reset."
+            ),
+            Self::ReplicaTakenOver => {
+                write!(out, "The enqueue server has taken over the replica, so the replicator ends.")
+            }
+            Self::ReplicationActive { transferred: Some(entries), time_us, .. } => write!(
+                out,
+                "Enqueue: Replication is active, after a first transfer of {} ms. Entries: {entries}.",
+                time_us / 1000
+            ),
+            Self::ReplicationActive { batches, .. } => {
+                write!(out, "Enqueue: Replication is active again. Missed batches: {batches}.")
+            }
+            Self::ReplicationLost { why } => write!(
+                out,
+                "Enqueue: Replication is inactive: {why}. A failure of the enqueue server would now lose the locks."
+            ),
+            Self::ReplicatorRefused { replicator } => {
+                write!(out, "Enqueue: Connect received, but already connected. The replicator {replicator} is refused.")
+            }
+            Self::Cluster { text } => write!(out, "Cluster: {text}."),
+            Self::Fault { text, by } => write!(out, "Fault by {by}: {text}."),
             Self::LockRequest(item) => {
                 write!(
                     out,

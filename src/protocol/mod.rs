@@ -7,6 +7,7 @@ pub mod event;
 pub mod job;
 pub mod operator;
 pub mod program;
+pub mod replication;
 mod role;
 pub mod update;
 

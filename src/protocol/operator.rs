@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::dispatch::HoldReason;
 use super::job::{Job, JobDefinition, JobLine};
 use super::program::Selection;
+use super::replication::ServerStatus;
 use super::update::{UpdateChoice, UpdateRequest};
 use super::{Role, WorkKind};
 use crate::lock::{Entry, Holder, InstanceId, LockRequest, Owners, SessionId};
@@ -24,6 +25,8 @@ pub enum Order {
     Statistics,
     Verify,
     Waits,
+    /// Only for a central services instance.
+    ServerStatus,
     /// Switches the lock history, or with `None` only asks whether it is on.
     History(Option<bool>),
     Journal {
@@ -125,6 +128,7 @@ pub enum Response {
         faults: Vec<String>,
     },
     Waits(Vec<Wait>),
+    ServerStatus(ServerStatus),
     History(bool),
     /// No lines: the cursor is at the end.
     Journal {
@@ -137,6 +141,8 @@ pub enum Response {
 pub enum JournalKind {
     SystemLog,
     LockHistory,
+    /// The cluster manager's decisions and the injected faults, which belong to no instance.
+    Lab,
 }
 
 /// A position in a journal. The default lies before its oldest record.

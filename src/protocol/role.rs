@@ -23,8 +23,11 @@ impl WorkKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
+    ClusterManager,
     StartService,
     MessageServer,
+    EnqueueServer,
+    Replicator,
     Dispatcher,
     Dialog,
     Batch,
@@ -34,9 +37,12 @@ pub enum Role {
 }
 
 /// The name in JSON, SAP's abbreviation, and the name in a sentence.
-const ROLES: [(Role, &str, &str, &str); 8] = [
+const ROLES: [(Role, &str, &str, &str); 11] = [
+    (Role::ClusterManager, "cluster_manager", "HA", "cluster manager"),
     (Role::StartService, "start_service", "START", "start service"),
     (Role::MessageServer, "message_server", "MSG", "message server"),
+    (Role::EnqueueServer, "enqueue_server", "ENSA", "enqueue server"),
+    (Role::Replicator, "replicator", "ERS", "replicator"),
     (Role::Dispatcher, "dispatcher", "DISP", "dispatcher"),
     (Role::Dialog, "dialog", "DIA", "dialog work process"),
     (Role::Batch, "batch", "BTC", "batch work process"),

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 
 use super::{Identity, trace};
-use crate::landscape::{Instance, LabFolder, System};
+use crate::landscape::{Generation, Instance, LabFolder, System};
 use crate::os::presence::Presence;
 use crate::os::process;
 use crate::protocol::Role;
@@ -23,9 +23,6 @@ pub struct Launch {
     pub role: Role,
     pub folder: PathBuf,
     pub instance: String,
-    /// A throw-away lab removes itself when this process ends.
-    #[arg(long)]
-    pub tether: Option<u32>,
 }
 
 fn parse_role(name: &str) -> Result<Role, String> {
@@ -40,7 +37,7 @@ pub struct Starting {
 
 impl Launch {
     pub fn new(role: Role, system: &System, instance: &Instance) -> Self {
-        Self { role, folder: system.folder.path().into(), instance: instance.name.clone(), tether: None }
+        Self { role, folder: system.folder.path().into(), instance: instance.name.clone() }
     }
 
     /// `claim` is the lab's claim on its addresses. It becomes the standard input, which all the
@@ -51,7 +48,7 @@ impl Launch {
         let mut command = Command::new("/proc/self/exe");
         command.arg0(format!("{:1$}", "enqlab", process::TITLE_BYTES));
         command.args(["serve", self.role.name()]).arg(&self.folder).arg(&self.instance);
-        command.args(self.tether.map(|pid| format!("--tether={pid}")));
+
         command.current_dir("/").stdin(claim).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut child = command.spawn().with_context(|| format!("cannot start {what}"))?;
         Ok(Starting { pid: child.id(), report: child.stdout.take().context("no pipe")?, what })
@@ -69,7 +66,15 @@ impl Launch {
 /// Gives this process its title, its seat and its trace file.
 pub(super) fn take_seat(system: &System, instance: &Instance, role: Role, number: u16) -> Result<Presence> {
     let name = format!("{}_{}", system.landscape.sid, instance.name);
+    let is_first = system.landscape.generation() == Some(Generation::Ensa1);
     let (short, title, file) = match role {
+        Role::ClusterManager => ("enqlab-HA".into(), format!("enqlab {}", system.landscape.sid), "dev_cluster".into()),
+        Role::EnqueueServer => {
+            ("enqlab-ENSA".into(), format!("{}.sap{name}", if is_first { "en" } else { "enq" }), "dev_eq_server".into())
+        }
+        Role::Replicator => {
+            ("enqlab-ERS".into(), format!("{}.sap{name}", if is_first { "er" } else { "enqr" }), "dev_enqrepl".into())
+        }
         Role::StartService => ("enqlab-start".into(), format!("enqlab sapstartsrv {name}"), "dev_start".into()),
         Role::MessageServer => ("enqlab-MSG".into(), format!("ms.sap{name}"), "dev_ms".into()),
         Role::Dispatcher => ("enqlab-DISP".into(), format!("dw.sap{name}"), "dev_disp".into()),
@@ -79,7 +84,7 @@ pub(super) fn take_seat(system: &System, instance: &Instance, role: Role, number
         }
     };
     let (short, file): (String, String) = (short, file);
-    process::set_title(&short, &format!("{title} {} (enqlab {})", role.name(), system.host_address(instance)));
+    process::set_title(&short, &format!("{title} {} (enqlab {})", role.name(), system.instance_address(instance)));
     let presence = Presence::open(&system.folder.presence_file()).context("cannot open the lab's presence file")?;
     if !presence.take(System::seat(instance.id, role, number))? {
         bail!("an earlier {} is still running", role.noun());
@@ -107,7 +112,7 @@ impl Starting {
 }
 
 /// Tells the starter how the start went. Only the first report is heard.
-pub(super) fn report(result: Result<(), String>) {
+pub fn report(result: Result<(), String>) {
     let mut out = std::io::stdout();
     let _ = serde_json::to_writer(&mut out, &result);
     let _ = out.write_all(b"\n").and_then(|()| out.flush());

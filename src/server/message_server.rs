@@ -5,7 +5,7 @@ use anyhow::Result;
 
 use super::{Identity, launch};
 use crate::landscape::{Landscape, Service};
-use crate::link::{Hub, HubEvent, LinkId};
+use crate::link::{Hub, HubEvent, LinkId, Network};
 use crate::lock::InstanceId;
 use crate::protocol::dispatch::{Envelope, ToDispatcher, ToMessageServer};
 use crate::protocol::enqueue::Unreachable;
@@ -76,6 +76,7 @@ impl Directory {
 
 pub fn run(Identity { system, instance, .. }: &Identity) -> Result<()> {
     let mut hub = Hub::new(&system.secret)?;
+    hub.join(Network::new(system, instance.host.id));
     for service in [Service::Logon, Service::Internal] {
         hub.listen(system.address(instance, service))?;
     }

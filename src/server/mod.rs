@@ -2,8 +2,10 @@
 
 mod database_orders;
 mod dispatcher;
+mod enqueue_server;
 mod launch;
 mod message_server;
+mod replicator;
 mod start_service;
 mod starts;
 mod supervisor;
@@ -12,24 +14,27 @@ mod work_process;
 
 use std::process::ExitCode;
 
-pub use self::launch::{Launch, Starting};
+pub use self::launch::{Launch, report};
 pub use self::starts::last_start;
 use crate::landscape::{Instance, System};
 use crate::os::presence::Presence;
 use crate::protocol::Role;
 
 /// What every server process knows about itself.
-struct Identity {
-    system: System,
-    instance: Instance,
-    presence: Presence,
+pub struct Identity {
+    pub system: System,
+    pub instance: Instance,
+    pub presence: Presence,
 }
 
 /// The `main` of a process that [`Launch::spawn`] started.
-pub fn serve(launch: &Launch) -> ExitCode {
+pub fn serve(launch: &Launch, manage_cluster: fn(Identity) -> anyhow::Result<()>) -> ExitCode {
     crate::os::process::detach();
     let served = launch.become_it().and_then(|identity| match launch.role {
-        Role::StartService => start_service::run(identity, launch.tether),
+        Role::StartService => start_service::run(identity),
+        Role::ClusterManager => manage_cluster(identity),
+        Role::EnqueueServer => enqueue_server::run(&identity),
+        Role::Replicator => replicator::run(&identity),
         Role::MessageServer => message_server::run(&identity),
         Role::Dispatcher => dispatcher::run(identity),
         role => anyhow::bail!("a {} is forked, not started", role.noun()),

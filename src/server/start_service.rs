@@ -11,14 +11,16 @@ use super::supervisor::Supervisor;
 use super::{Identity, database_orders, launch};
 use crate::enqueue::{self, Store};
 use crate::journal::Journal;
-use crate::landscape::{SegmentKind, Service};
+use crate::landscape::{InstanceKind, SegmentKind, Service, System};
 use crate::link::{Channel, Hub, HubEvent};
+use crate::lock::OwnerId;
 use crate::os::process::Handle;
 use crate::os::segment;
-use crate::os::signals::Signals;
+use crate::os::signals::{Signal, Signals};
 use crate::protocol::Role;
 use crate::protocol::dispatch::{FromDispatcher, ToDispatcher};
 use crate::protocol::operator::{Inquiry, Order, Process, Response};
+use crate::protocol::replication::{FromEnqueueServer, ToEnqueueServer};
 
 /// Shorter than an operator's own deadline, so that they learn the cause.
 const DISPATCHER_PATIENCE: Duration = Duration::from_secs(1);
@@ -26,13 +28,13 @@ const TABLE_PATIENCE: Duration = Duration::from_secs(3);
 const OPERATOR_IDLE: Duration = Duration::from_secs(60);
 const FOLDER_CHECK: Duration = Duration::from_secs(2);
 
-pub fn run(identity: Identity, tether: Option<u32>) -> Result<()> {
+pub fn run(identity: Identity) -> Result<()> {
     let signals = Signals::new()?;
     let mut hub = Hub::new(&identity.system.secret)?;
     let address = identity.system.address(&identity.instance, Service::Control);
     hub.listen(address)?;
     hub.watch(&signals)?;
-    let tether = tether.map(Handle::open).transpose()?;
+    let tether = identity.system.tether.map(Handle::open).transpose()?;
     tether.iter().try_for_each(|tether| hub.watch(tether))?;
     let supervisor = Supervisor::new(identity)?;
     tracing::info!(pid = std::process::id(), "start service listens on {address}");
@@ -58,6 +60,13 @@ pub fn run(identity: Identity, tether: Option<u32>) -> Result<()> {
         let abandoned = tether.as_ref().is_some_and(|tether| tether.wait(Some(Duration::ZERO)));
         // Without its folder, nobody could find this lab again to take it down.
         if abandoned || supervisor.identity.presence.is_deleted() {
+            // The start service of a paused host must get to do the same.
+            let presence = &supervisor.identity.presence;
+            presence
+                .occupants(System::ALL_SEATS)?
+                .into_iter()
+                .filter_map(|occupant| presence.handle(occupant))
+                .for_each(|handle| handle.signal(Signal::SIGCONT));
             supervisor.retire()?;
             if abandoned {
                 let _ = std::fs::remove_dir_all(supervisor.identity.system.folder.path());
@@ -99,9 +108,7 @@ impl Operator<'_> {
             Order::Dispatcher(ref inquiry) => self.inquire(inquiry)?,
             Order::Database(ref order) => {
                 let supervisor = self.supervisor;
-                database_orders::obey(supervisor, order, |update| {
-                    self.table().is_ok_and(|table| table.release_inherited(update).is_ok())
-                })?
+                database_orders::obey(supervisor, order, |update| self.release_inherited(update).is_ok())?
             }
             Order::Locks { cursor } => {
                 self.table()?.page(cursor).map(|(entries, next)| Response::Locks { entries, next })?
@@ -109,6 +116,10 @@ impl Operator<'_> {
             Order::Statistics => Response::Statistics(Box::new(self.table()?.statistics()?)),
             Order::Verify => self.table()?.verify().map(|(entries, faults)| Response::Verified { entries, faults })?,
             Order::Waits => Response::Waits(self.table()?.waits()?),
+            Order::ServerStatus => match self.ask_server(&ToEnqueueServer::Status, DISPATCHER_PATIENCE)? {
+                FromEnqueueServer::Status(status) => Response::ServerStatus(status),
+                _ => bail!("the enqueue server gave a wrong answer"),
+            },
             Order::History(on) => Response::History(self.table()?.switch_history(on)?),
             Order::Journal { journal, cursor } => {
                 let (lines, next) = Journal::new(system.journal(instance, journal)).read(cursor)?;
@@ -127,16 +138,11 @@ impl Operator<'_> {
             paused: false,
         };
         let processes: Vec<Process> = [this].into_iter().chain(self.supervisor.processes()).collect();
-        // Work processes are forked only once the segments exist.
-        let mut kinds = Vec::new();
-        if processes.iter().any(|process| process.role.is_work_process()) {
-            kinds.extend(
-                (system.landscape.enqueue_instance().id == instance.id)
-                    .then_some([SegmentKind::Locks, SegmentKind::Waits, SegmentKind::Backup])
-                    .into_iter()
-                    .flatten(),
-            );
-            kinds.push(SegmentKind::Roll);
+        let table = [SegmentKind::Locks, SegmentKind::Waits, SegmentKind::Backup];
+        let mut kinds = if system.landscape.enqueue_instance().id == instance.id { table.to_vec() } else { Vec::new() };
+        kinds.extend((instance.kind == InstanceKind::Application).then_some(SegmentKind::Roll));
+        if self.supervisor.is_busy() || !self.supervisor.runs(instance.main_role()) {
+            kinds.clear();
         }
         let missing = kinds.into_iter().find_map(|kind| segment::require(&system.segment(instance, kind)).err());
         Response::Processes { processes, warnings: missing.iter().map(ToString::to_string).collect() }
@@ -162,6 +168,24 @@ impl Operator<'_> {
         }
     }
 
+    fn ask_server(&self, message: &ToEnqueueServer, patience: Duration) -> Result<FromEnqueueServer> {
+        let system = &self.supervisor.identity.system;
+        let server = Channel::connect(
+            system.address(system.landscape.enqueue_instance(), Service::Enqueue),
+            &system.secret,
+            patience,
+        );
+        server.and_then(|mut server| server.call(message, patience)).context("the enqueue server does not answer")
+    }
+
+    /// A standalone server must make each change itself, or its replica would miss it.
+    fn release_inherited(&mut self, update: OwnerId) -> Result<()> {
+        if self.supervisor.identity.system.landscape.standalone.is_some() {
+            return self.ask_server(&ToEnqueueServer::ReleaseInherited(update), TABLE_PATIENCE).map(drop);
+        }
+        Ok(self.table()?.release_inherited(update)?)
+    }
+
     fn table(&mut self) -> Result<&mut enqueue::Service> {
         let Identity { system, instance, .. } = &self.supervisor.identity;
         let service = match self.table.take() {
@@ -169,10 +193,16 @@ impl Operator<'_> {
             None if system.landscape.enqueue_instance().id != instance.id => {
                 bail!("{} does not hold the lock table", instance.name)
             }
-            None if !self.supervisor.runs(Role::Dispatcher) => {
+            None if !self.supervisor.runs(instance.main_role()) => {
                 bail!("there is no lock table while {0} is not running; `enqlab start {0}` starts it", instance.name)
             }
-            None => enqueue::Service::new(Rc::new(system.clone()), Store::open(system)?, TABLE_PATIENCE),
+            None => match Store::open(system) {
+                Ok(store) => enqueue::Service::new(Rc::new(system.clone()), store, TABLE_PATIENCE),
+                Err(_) if self.supervisor.is_busy() => {
+                    bail!("there is no lock table while {} starts or stops", instance.name)
+                }
+                Err(error) => return Err(error),
+            },
         };
         Ok(self.table.insert(service))
     }

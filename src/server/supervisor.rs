@@ -15,6 +15,7 @@ use crate::os::process::{self, Handle, Stat};
 use crate::os::signals::Signal;
 use crate::os::{clock, segment};
 use crate::protocol::Role;
+use crate::protocol::enqueue::Route;
 use crate::protocol::event::Event;
 use crate::protocol::operator::{JournalKind, Process};
 
@@ -76,7 +77,7 @@ impl Supervisor {
     }
 
     fn log_table_lost(&self) {
-        if self.identity.system.landscape.enqueue_instance().id == self.identity.instance.id {
+        if self.identity.system.landscape.route(&self.identity.instance) == Route::Inline {
             self.log(Event::TableLost);
         }
     }
@@ -100,6 +101,11 @@ impl Supervisor {
         self.processes().into_iter().filter_map(handle).collect()
     }
 
+    /// Whether a start or a stop is under way.
+    pub fn is_busy(&self) -> bool {
+        self.state.try_lock().is_err()
+    }
+
     pub fn runs(&self, role: Role) -> bool {
         self.processes().iter().any(|process| process.role == role && !process::is_doomed(process.pid))
     }
@@ -112,10 +118,13 @@ impl Supervisor {
         }
         let Identity { system, instance, .. } = &self.identity;
         let central = system.landscape.message_instance().id == instance.id;
-        let roles =
-            [Role::MessageServer, Role::Dispatcher].into_iter().filter(|&role| central || role == Role::Dispatcher);
-        let missing: Vec<Role> = roles.filter(|&role| !self.runs(role)).collect();
-        if missing.contains(&Role::Dispatcher)
+        let main = instance.main_role();
+        // The instances learn of a new enqueue server by the new message server that follows it.
+        let roles = if main == Role::EnqueueServer { [main, Role::MessageServer] } else { [Role::MessageServer, main] };
+        let is_missing = |role| !self.runs(role) || (main == Role::EnqueueServer && !self.runs(main));
+        let missing: Vec<Role> =
+            roles.into_iter().filter(|&role| (central || role == main) && is_missing(role)).collect();
+        if missing.contains(&main)
             && system.landscape.enqueue_instance().id == instance.id
             && !instance.settings.start_updates
         {
@@ -128,6 +137,9 @@ impl Supervisor {
                 }
                 return Err(error);
             }
+        }
+        if instance.is_clustered() && missing.contains(&main) {
+            self.log(Event::InstanceStarted { start: 0, work_processes: 0 });
         }
         Ok(!missing.is_empty())
     }
@@ -154,8 +166,11 @@ impl Supervisor {
         if !state.watched.contains(&(role, pid)) {
             return;
         }
-        self.log(Event::ProcessDied { role, died_pid: pid, how, replaced: role == Role::MessageServer });
-        if role == Role::Dispatcher {
+        // A replicator ends by itself when its replica is taken over.
+        if role != Role::Replicator || how != "exited with status 0" {
+            self.log(Event::ProcessDied { role, died_pid: pid, how, replaced: role == Role::MessageServer });
+        }
+        if role != Role::MessageServer {
             self.log_table_lost();
             let _ = self.end(&mut state, role);
             return;
@@ -193,7 +208,9 @@ impl Supervisor {
             handle.signal(signal);
             handle.wait(Some(STOP_PATIENCE));
         }
-        let ran = awake.is_some() | self.end(state, Role::Dispatcher)? | self.end(state, Role::MessageServer)?;
+        let ran = awake.is_some()
+            | self.end(state, self.identity.instance.main_role())?
+            | self.end(state, Role::MessageServer)?;
         if ran {
             self.log(Event::InstanceStopped);
         }
@@ -212,8 +229,10 @@ impl Supervisor {
         if let Some(survivor) = handles.iter().find(|handle| !handle.wait(Some(KILL_PATIENCE))) {
             bail!("the process {} does not end, even after SIGKILL", survivor.pid);
         }
-        if role == Role::Dispatcher {
+        if role != Role::MessageServer {
             segment::remove_all(&self.identity.system.segment_prefix(&self.identity.instance));
+        }
+        if role == Role::Dispatcher {
             self.abandon_jobs();
         }
         Ok(!handles.is_empty())

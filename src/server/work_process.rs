@@ -41,7 +41,7 @@ pub fn run(
     let Heritage { system, start, roll_area, store } = ManuallyDrop::into_inner(heritage);
     let line = Rc::new(RefCell::new(channel));
     let service = store.map(|store| Service::new(system.clone(), store, instance.settings.con_timeout));
-    let client = Client::new((&system.landscape, instance), kind.role(), ticket, line.clone(), service);
+    let client = Client::new((&system, instance), kind.role(), ticket, line.clone(), service);
     tracing::info!(pid = std::process::id(), route = client.route().name(), "{} {number} is ready", kind.role().noun());
     let kernel = ManuallyDrop::new(Rc::new(Kernel::new(system, instance, start, client, roll_area, line.clone())));
     let _sigint = Interruptible::new();

@@ -11,6 +11,7 @@ const MAX_DURATION: Duration = Duration::from_secs(3660 * 86_400);
 /// A number and its unit, such as `200ms`, `1.5s`, `2m`, `3h` or `1d`.
 pub fn parse_duration(text: &str) -> Option<Duration> {
     let units = [("us", 1e-6), ("µs", 1e-6), ("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("d", 86_400.0)];
+    let text = text.to_lowercase();
     let seconds =
         units.into_iter().find_map(|(unit, seconds)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * seconds))?;
     Duration::try_from_secs_f64(seconds).ok().filter(|duration| *duration <= MAX_DURATION)

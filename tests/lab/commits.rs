@@ -68,6 +68,33 @@ fn the_death_of_the_whole_system_at_any_boundary() {
 }
 
 #[test]
+fn the_death_of_a_standalone_server_or_its_system_at_any_boundary() {
+    let lab = Lab::up_patient("ensa2");
+    for (point, stored) in BOUNDARIES {
+        let mut user = begin(&lab, "app1", point);
+        lab.arm(point, "stop");
+        user.say("a: commit &");
+        let paused = lab.caught(point);
+        let server = lab.pid("enqueue_server");
+        signal(server, SIGKILL);
+        wait_until("another server runs", || lab.pids("enqueue_server").iter().any(|&pid| pid != server));
+        signal(paused, SIGCONT);
+        user.say("join a => ok \n a: logoff");
+        assert!(applied(&lab, point));
+        lab.await_replication("active");
+
+        let key = format!("all.{point}");
+        let mut user = begin(&lab, "app1", &key);
+        lab.arm(point, "stop");
+        user.say("a: commit &");
+        lab.caught(point);
+        lab.kill_everything();
+        lab.ok("up ensa2 --set enqlab/ha_timeout=600000 --set enqlab/replication_timeout=600000");
+        assert_eq!(applied(&lab, &key), stored, "{key}");
+    }
+}
+
+#[test]
 fn the_death_of_the_committers_instance_leaves_no_flagged_lock_without_a_request() {
     let lab = Lab::up("");
     for (point, stored) in [("commit.inherited", false), ("commit.stored", true)] {

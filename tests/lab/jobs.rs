@@ -32,9 +32,9 @@ fn the_bundled_job_proposes_a_table_size_that_is_enough() {
     lab.fails("jobs start mass_lock --wait", 1, "--set enque/table_size=216MB");
     assert_eq!(lab.list("locks", "name"), [""; 0]);
     // A table of that size would not fit into a container's /dev/shm.
-    lab.fails("jobs start mass_lock count=9000 bundle=100 --wait", 1, "--set enque/table_size=10MB");
+    lab.fails("jobs start mass_lock count=9000 bundle=5000 --wait", 1, "--set enque/table_size=14MB");
     lab.ok("down");
-    lab.ok("up central --set enque/table_size=10MB");
+    lab.ok("up central --set enque/table_size=14MB");
     assert_eq!(lab.ok("jobs start mass_lock count=9000 bundle=100 --wait")["peak_locks"], 9000);
 }
 

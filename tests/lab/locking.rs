@@ -2,10 +2,11 @@
 
 use crate::support::*;
 
-/// A test's script runs once with both users at the table, and once with both far from it.
+/// A test's script runs once on each route.
 fn on_each_route(settings: &str, script: &str, check: impl Fn(&Lab, &mut FrontEnd)) {
-    for (first, second) in [("ci", "ci"), ("app1", "app2")] {
-        let lab = Lab::up(settings);
+    for (landscape, first, second) in [("classic", "ci", "ci"), ("classic", "app1", "app2"), ("ensa2", "app1", "app2")]
+    {
+        let lab = Lab::up_patient(&format!("{landscape} {settings}"));
         let mut user = lab.front_end();
         user.say(&format!("logon alice on {first} tcode=va02 client=7 \n logon bob on {second} \n {script}"));
         check(&lab, &mut user);
@@ -21,6 +22,26 @@ fn the_cases_pass_each_in_a_throw_away_lab() {
         assert!(output.status.success() && all_text(&output).contains("PASSED"), "{}", all_text(&output));
     }
     assert_eq!(std::fs::read_dir(&lab.home).unwrap().count(), 1, "only the folder of the fail points");
+}
+
+#[test]
+fn the_cases_give_the_same_answers_on_every_landscape() {
+    let lab = Lab::new();
+    for case in std::fs::read_dir(project().join("tests/cases")).unwrap() {
+        let script = std::fs::read_to_string(case.unwrap().path()).unwrap().replace(" on ci", " on app2");
+        let script = script.replace(" route=inline", "").replace(" route=message_server", "");
+        let [classic, ensa1, ensa2] = ["classic", "ensa1", "ensa2"].map(|landscape| {
+            let answers = lab.script(&script.replace("up classic", &format!("up {landscape} --fresh")));
+            lab.ok("down");
+            let rows = |answer: &Value| {
+                answer["rows"]
+                    .as_array()
+                    .map(|rows| columns(rows, "name argument mode user dialog_count update_count backup"))
+            };
+            (columns(&answers[1..], "line result holder rule value"), answers[1..].iter().map(rows).collect::<Vec<_>>())
+        });
+        assert_eq!((&ensa1, &ensa2), (&classic, &classic), "{script}");
+    }
 }
 
 #[test]
@@ -177,7 +198,9 @@ fn the_history_says_who_released_a_lock() {
         assert_eq!(history("--name w"), ["BOB enqueue E 1 2 another_refused request null"]);
         assert_eq!(history("--argument 4799"), ["ALICE enqueue E 47@@ 2 ok request null"]);
         user.say("locks history off \n alice: enqueue E U A \n locks history --name u => ok rows=0");
-        user.say("locks history on \n locks history => ok rows=0 \n alice: enqueue E T L \n stop ci \n start ci");
+        user.say("locks history on \n locks history => ok rows=0 \n alice: enqueue E T L");
+        let is_classic = lab.ok("status")["landscape"] == "classic";
+        user.say(if is_classic { "stop ci \n start ci" } else { "stop ERS20 \n stop ASCS10 \n start ASCS10" });
         assert_eq!(history("--argument L")[1], "* release * * 3 ok table_lost null");
     });
 }

@@ -64,7 +64,7 @@ fn what_is_no_set_of_profiles_is_refused() {
         ("up many", "limit of 100"),
         ("up --set rdisp/wp_no_dia=100000", "from 0 to 600"),
         ("up --set nonsense", "NAME=VALUE"),
-        ("init ensa9 p", "central, classic"),
+        ("init ensa9 p", "did you mean `ensa1`"),
     ] {
         lab.fails(command, 2, message);
     }

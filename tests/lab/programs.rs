@@ -29,6 +29,7 @@ fn a_program_has_every_verb() {
         check("sy", [sy.mandt, sy.tcode, sy.host, sy.batch, sy.repid], ["007", "VA02", "app1", false, "all"]);
         check("parameters", [param("n", 0), param("N"), param("x", 1.5), params.n], [21, "21", 1.5, "21"]);
         check("nested", call_program("double", #{ n: 21 }), 42);
+        try { call_program("double"); throw "not reached"; } catch (error) { check("caught", error.contains("missing"), true); }
         enqueue("E", "T", "DROPPED", #{ collect: true }); reset();
         enqueue("E", "T", "ALL"); dequeue_all();
         enqueue("E", "T", 1, #{ collect: true, scope: 1 }); flush(#{ wait: true });
@@ -41,12 +42,13 @@ fn a_program_has_every_verb() {
         update_v2("add", #{ key: "n", amount: 1 }); commit();
         print("done");
         #{ undone: get("undone") }"#);
-    lab.write("programs/bye.rhai", r#"logoff(); put("after", 1);"#);
+    lab.write("programs/bye.rhai", r#"put("before", 1); update("fail"); logoff(); put("after", 1);"#);
     let mut user = lab.front_end();
     user.say("logon other \n other: enqueue E T HELD \n logon a on app1 client=7 tcode=va02");
     assert_eq!(user.say("a: call all n=21 => ok undone=null")["output"], json!(["done"]));
     assert_eq!(lab.list("locks", "mode argument"), ["S 007LH 0000@@@@@@@@", "E 1", "E HELD"]);
-    user.say("eventually a: get n => ok value=2 \n a: call bye => ok \n locks => ok rows=1 \n users => ok rows=1 \n other: get after => ok value=null");
+    assert_has(&user.say("eventually a: get n => ok value=2 \n a: call bye => ok")["warnings"], "without a commit");
+    user.say("other: get before => ok value=1 \n locks => ok rows=1 \n users => ok rows=1 \n other: get after => ok value=null");
 }
 
 #[test]
@@ -65,6 +67,8 @@ fn a_dump_names_its_place_and_ends_that_transaction_only() {
         ("call_program(\"p\")", "deeper than the limit"),
         ("fn f() { f() } f()", "too deeply"),
         ("sy.unmae", "unmae"),
+        ("param(\"n\", \"5\") > 100", "cannot compare the text `5`"),
+        ("select(`SELECT \"valeu\" FROM kv`)", "no such column"),
         ("param(\"who\")", "`who` is missing"),
         ("enqueue(\"Q\", \"T\", 1)", "p.rhai:2:1: `Q` is no lock mode"),
         ("enqueue(\"E\", \"T\", 1, #{ wiat: true })", "did you mean `wait`"),

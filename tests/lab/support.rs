@@ -174,6 +174,24 @@ impl Lab {
         wait_until("no lock is left", || self.list("locks", "name").is_empty());
     }
 
+    /// So that a busy machine causes no failover and drops no replicator.
+    #[track_caller]
+    pub fn up_patient(arguments: &str) -> Self {
+        Self::up(&format!("{arguments} --set enqlab/ha_timeout=600000 --set enqlab/replication_timeout=600000"))
+    }
+
+    #[track_caller]
+    pub fn await_replication(&self, state: &str) {
+        wait_until(&format!("replication is {state}"), || self.ok("status")["replication"] == state);
+    }
+
+    pub fn host_of(&self, instance: &str) -> String {
+        self.list("instances", "instance host")
+            .iter()
+            .find_map(|row| Some(row.strip_prefix(instance)?.trim().to_string()))
+            .unwrap()
+    }
+
     pub fn log(&self) -> String {
         self.list("log", "text").join("\n")
     }
@@ -204,10 +222,12 @@ impl Lab {
     /// The supervisors first, so that nothing is restarted in between.
     pub fn kill_everything(&self) {
         let (all, dispatchers) = (self.pids(""), self.pids("dispatcher"));
-        self.pids("start_service")
+        let [manager, services, message, enqueue, replicators] =
+            ["cluster_manager", "start_service", "message_server", "enqueue_server", "replicator"]
+                .map(|role| self.pids(role));
+        [manager, services, dispatchers, enqueue, message, replicators]
+            .concat()
             .into_iter()
-            .chain(dispatchers)
-            .chain(self.pids("message_server"))
             .for_each(|pid| signal(pid, SIGKILL));
         wait_until("all have ended", || !all.iter().any(|&pid| is_alive(pid)));
     }

@@ -73,12 +73,21 @@ pub fn register_parameters(engine: &mut Engine, parameters: Rc<Map>) {
         let (typed, kind) = match () {
             () if default.is_int() => (text.parse().ok().map(Dynamic::from_int), "a whole number"),
             () if default.is_float() => (text.parse().ok().map(Dynamic::from_float), "a number"),
-            () if default.is_bool() => (text.parse().ok().map(Dynamic::from_bool), "true or false"),
+            () if default.is_bool() => (flag_of(&text).map(Dynamic::from_bool), "true or false"),
             () if default.is_string() => return Ok(text.into()),
             () => return Ok(value),
         };
         typed.ok_or_else(|| format!("the parameter `{name}` takes {kind}, not `{text:.100}`").into())
     });
+}
+
+/// ABAP writes X and a blank.
+fn flag_of(text: &str) -> Option<bool> {
+    match text.trim().to_lowercase().as_str() {
+        "true" | "x" | "1" => Some(true),
+        "false" | "" | "0" => Some(false),
+        _ => None,
+    }
 }
 
 /// A statement that fails may have rolled the whole transaction back, so the program cannot catch that.

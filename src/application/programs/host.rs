@@ -14,7 +14,7 @@ use crate::os::clock;
 use crate::os::memory::Budget;
 use crate::protocol::dialog::Outcome;
 use crate::protocol::job::JobLine;
-use crate::protocol::program::{Call, Caller};
+use crate::protocol::program::{Call, Caller, Dump};
 
 const MAX_NESTED_PROGRAMS: usize = 10;
 const MAX_LINES: usize = 1000;
@@ -35,6 +35,8 @@ pub struct Host {
     depth: Cell<usize>,
     /// Once it is set, the programs end whatever they catch. An `Error` still needs its place.
     stop: RefCell<Option<Outcome>>,
+    /// The last error that left a nested program.
+    thrown: Cell<Option<Dump>>,
     pub logged_off: Cell<bool>,
     /// Printed, and not yet in the job log.
     lines: RefCell<Vec<JobLine>>,
@@ -59,6 +61,7 @@ impl Host {
             budget: Budget::new(sandbox::MEMORY_BYTES),
             depth: Cell::new(0),
             stop: RefCell::default(),
+            thrown: Cell::new(None),
             logged_off: Cell::new(false),
             lines: RefCell::default(),
             printed: Cell::new(0),
@@ -94,11 +97,7 @@ impl Host {
         let mut globals = Module::new();
         globals.set_var("sy", self.system_fields(name)).set_var("params", parameters.clone());
         engine.register_global_module(globals.into());
-        // A name that the text never mentions is a slip, unless the program reads the whole map.
-        let text = source.text.to_lowercase();
-        for unknown in parameters.keys().filter(|given| !text.contains("params") && !text.contains(given.as_str())) {
-            self.warn(format!("{name} has no parameter `{:.100}`", unknown.as_str()));
-        }
+        source.slips(name, parameters.keys().map(|name| name.as_str())).into_iter().for_each(|slip| self.warn(slip));
         data::register_parameters(&mut engine, parameters.into());
         data::register(&mut engine, self);
         verbs::register(&mut engine, self);
@@ -109,11 +108,33 @@ impl Host {
         let (message, position) = match ran {
             Ok(value) if self.stop.borrow().is_none() => return Ok(value),
             Ok(_) => (String::new(), Position::NONE),
+            // Its caller may catch it. If none does, the dump is to name this place.
+            Err(error) if self.depth.get() > 0 && self.stop.borrow().is_none() && error.is_catchable() => {
+                let thrown = if let EvalAltResult::ErrorRuntime(thrown, _) = error.unwrap_inner() {
+                    Some(thrown.clone())
+                } else {
+                    None
+                };
+                let (message, position) = describe(*error);
+                let dump = self
+                    .thrown
+                    .take()
+                    .filter(|dump| dump.message == message)
+                    .unwrap_or_else(|| source.dump(&message, position));
+                self.thrown.set(Some(dump));
+                return Err(
+                    EvalAltResult::ErrorRuntime(thrown.unwrap_or_else(|| message.into()), Position::NONE).into()
+                );
+            }
             Err(error) => describe(*error),
         };
         let dump = |message: &str| Outcome::Dump(Box::new(source.dump(message, position)));
         Err(self.halt(match self.stop.take() {
-            None => dump(&message),
+            None => self
+                .thrown
+                .take()
+                .filter(|inner| inner.message == message)
+                .map_or_else(|| dump(&message), |inner| Outcome::Dump(Box::new(inner))),
             Some(Outcome::Error(cause)) => dump(&cause),
             Some(stop) => stop,
         }))

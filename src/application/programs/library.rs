@@ -11,7 +11,7 @@ use crate::protocol::program::{Dump, SourceLine};
 use crate::source::{self, Place, did_you_mean};
 
 /// Looked for beside the profiles and beside the script.
-const FOLDER: &str = "programs";
+pub const FOLDER: &str = "programs";
 const MAX_FILE_BYTES: usize = 1 << 20;
 const MAX_MESSAGE_CHARS: usize = 2000;
 
@@ -84,6 +84,13 @@ fn name_of(path: &Path) -> Option<String> {
 }
 
 impl Source {
+    /// A parameter that the text never mentions is a slip, unless the program reads the whole map.
+    pub fn slips<'a>(&self, program: &str, given: impl Iterator<Item = &'a str>) -> Vec<String> {
+        let text = self.text.to_lowercase();
+        let unknown = given.filter(|name| !text.contains("params") && !text.contains(name));
+        unknown.map(|name| format!("{program} has no parameter `{name:.100}`")).collect()
+    }
+
     pub fn check(&self) -> Result<(), Dump> {
         self.compile(&sandbox::parser()).map(drop)
     }

@@ -12,7 +12,7 @@ use std::rc::Rc;
 
 use self::answer::Answer;
 use self::host::Host;
-pub use self::library::Library;
+pub use self::library::{FOLDER, Library};
 use super::Kernel;
 use super::session::Session;
 use crate::protocol::dialog::{Detail, Outcome, StepResult};
@@ -51,6 +51,10 @@ pub(super) fn run(session: Session, call: &Call, job: Option<u64>) -> (Session, 
     } else if let Err(error) = kernel.commit_database() {
         session.rollback(Cause::CommitFailed);
         outcome = Outcome::SystemFailure(format!("the program's writes were rolled back: {error}"));
+    }
+    if job.is_some() {
+        let delay = kernel.system.injected_delay(&kernel.instance, true).map(|(_, sentence)| sentence);
+        session.uncommitted().into_iter().chain(delay).for_each(|warning| host.warn(warning));
     }
     if job.is_some() && value != "null" {
         host.print(&format!("Result: {value}"));

@@ -43,7 +43,28 @@ pub fn engine(host: &Rc<Host>) -> Engine {
     engine.on_progress(move |_| watcher.must_stop().then_some(Dynamic::UNIT));
     engine.on_print(move |text| printer.print(text)).on_debug(move |text, _, _| debugger.print(text));
     bound_growth(&mut engine, host);
+    refuse_mixed_comparisons(&mut engine);
     engine
+}
+
+/// Rhai calls them false. A parameter is text, and a check of it against a number must not pass in silence.
+fn refuse_mixed_comparisons(engine: &mut Engine) {
+    let refuse = |text: &str| -> Ran<bool> {
+        Err(format!(
+            "cannot compare the text `{text:.100}` with a number; parse_int(text) and param(name, 0) give a number"
+        )
+        .into())
+    };
+    // Otherwise the built-in operators come first.
+    engine.set_fast_operators(false);
+    for operator in ["==", "!=", "<", "<=", ">", ">="] {
+        engine
+            .register_fn(operator, move |text: &str, _: i64| refuse(text))
+            .register_fn(operator, move |_: i64, text: &str| refuse(text));
+        engine
+            .register_fn(operator, move |text: &str, _: f64| refuse(text))
+            .register_fn(operator, move |_: f64, text: &str| refuse(text));
+    }
 }
 
 /// Memory is watched between operations. These few can outgrow it within one, so they ask first.

@@ -31,7 +31,7 @@ impl Words {
                 let sessions = self.sessions.iter().map(|session| format!("{session}:"));
                 names(&tree).into_iter().chain(keywords.map(String::from)).chain(sessions).collect()
             }
-            [.., "on" | "--on"] | ["start" | "stop"] => self.instances.clone(),
+            [.., "on" | "--on"] | ["start" | "stop"] | ["fault", _, ..] => self.instances.clone(),
             ["join"] => self.sessions.clone(),
             ["logon", _, ..] => owned(&["as", "on", "client=", "tcode="]),
             ["up" | "init"] => crate::landscape::BUNDLED.iter().map(|bundled| bundled.name.into()).collect(),

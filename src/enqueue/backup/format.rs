@@ -13,8 +13,16 @@ const FORMAT: u32 = 1;
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Record {
-    Inherit { update: String, holder: Holder, locks: Vec<Lock> },
-    Release { update: String },
+    Inherit {
+        update: String,
+        holder: Holder,
+        locks: Vec<Lock>,
+    },
+    Release {
+        update: String,
+    },
+    /// The replica that has every acknowledged change, if any has.
+    Replica(Option<u64>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -49,8 +57,13 @@ pub fn release(update: OwnerId) -> String {
     line(&Record::Release { update: update.to_string() })
 }
 
+pub fn replica(replica: Option<u64>) -> String {
+    line(&Record::Replica(replica))
+}
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Contents {
+    pub replica: Option<u64>,
     pub updates: BTreeMap<OwnerId, Vec<Entry>>,
     /// The last record was incomplete, so its commit was never acknowledged.
     pub torn: bool,
@@ -63,6 +76,7 @@ impl Contents {
             return None;
         }
         match serde_json::from_slice(json).ok()? {
+            Record::Replica(replica) => self.replica = replica,
             Record::Release { update } => drop(self.updates.remove(&update.parse().ok()?)),
             Record::Inherit { update, holder, locks } => {
                 let id @ OwnerId { session, serial } = update.parse().ok()?;

@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 
+pub use self::format::Contents;
 use super::table::Table;
 use crate::lock::{OwnerId, size};
 use crate::os::stored;
@@ -25,26 +26,33 @@ pub struct BackupFile {
     path: PathBuf,
     /// While it is open, no other file can get its inode number.
     open: Option<File>,
+    /// What a rewritten file must say. Only a standalone server has a replica, and it is the only writer.
+    replica: Option<u64>,
 }
 
 impl BackupFile {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, open: None }
+        Self { path, open: None, replica: None }
     }
 
-    /// Fills a new table. A file that cannot be trusted is left as it is.
-    pub fn reload(path: &Path, table: &mut Table) -> Result<Option<Event>> {
+    /// A file that cannot be trusted is left as it is.
+    pub fn read(path: &Path) -> Result<Contents> {
         let shown = path.display();
         let bytes = match std::fs::read(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Contents::default()),
             bytes => bytes.with_context(|| format!("cannot read the backup file {shown}"))?,
         };
-        let format::Contents { updates, torn } = format::parse(&bytes).map_err(|fault| {
+        format::parse(&bytes).map_err(|fault| {
             anyhow!(
                 "the backup file {shown} {fault}. It was left as it is. To start without its locks, move it away; \
                  with `--set rdisp/vbstart=0` the pending updates then wait for you"
             )
-        })?;
+        })
+    }
+
+    /// Fills a new table.
+    pub fn reload(path: &Path, Contents { updates, torn, .. }: Contents, table: &mut Table) -> Result<Option<Event>> {
+        let shown = path.display();
         let entries = updates.values().map(Vec::len).sum::<usize>();
         if !updates.values().flatten().all(|entry| table.restore(entry)) {
             bail!(
@@ -73,6 +81,12 @@ impl BackupFile {
 
     pub fn release(&mut self, table: &mut Table, update: OwnerId) -> Result<(), String> {
         self.append(table, &format::release(update)).map_err(|error| self.fault(&error))
+    }
+
+    /// Says which replica a starting server may use.
+    pub fn mark_replica(&mut self, table: &mut Table, replica: Option<u64>) -> Result<(), String> {
+        self.replica = replica;
+        self.append(table, &format::replica(replica)).map_err(|error| self.fault(&error))
     }
 
     fn append(&mut self, table: &mut Table, record: &str) -> io::Result<()> {
@@ -105,6 +119,7 @@ impl BackupFile {
 
     fn rewrite(&mut self, table: &mut Table) -> io::Result<()> {
         let mut text = format::heading();
+        text.extend(self.replica.map(|replica| format::replica(Some(replica))));
         text.extend(table.heirs(None).map(|update| format::inherit(update, table.inherited_by(update))));
         stored::replace(&self.path, text.as_bytes(), true)?;
         table.set_backup_mark([self.path.metadata()?.ino(), text.len() as u64, text.len() as u64]);

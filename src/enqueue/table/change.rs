@@ -34,17 +34,7 @@ impl Table<'_> {
             return None;
         }
         let (change, id) = (self.change(), self.records.take(&mut self.header.records));
-        let record = &mut self.records[id];
-        record.session.set(session.0);
-        record.since_us.set(clock::coarse_wall_us());
-        record.created_by.set(change);
-        record.key_length.set(key.symbols().0.len() as u32);
-        record.key.set_prefix(key.symbols().0);
-        record.client.set(holder.client());
-        record.user_length.set(holder.user().len() as u8);
-        record.user.set_prefix(holder.user().as_bytes());
-        record.tcode_length.set(holder.tcode().len() as u8);
-        record.tcode.set_prefix(holder.tcode().as_bytes());
+        self.records[id].describe(key, session, holder, clock::coarse_wall_us(), change);
         self.index_key(id, key.symbols());
         Some(id)
     }
@@ -100,6 +90,9 @@ impl Table<'_> {
             failpoint::reach("table.commit");
         }
         self.header.committed.set(self.change());
+        if self.recorded.is_some() {
+            self.record_change();
+        }
         self.drop_emptied();
         let header = &mut *self.header;
         for (high, now) in [
@@ -126,6 +119,12 @@ impl Table<'_> {
     /// Undoes the unfinished change and rebuilds the indexes. It may itself be killed and run again.
     #[cold]
     pub(super) fn make_whole(&mut self) -> Repair {
+        let repair = self.rebuild();
+        self.count(Counter::Repairs, 1);
+        repair
+    }
+
+    pub(super) fn rebuild(&mut self) -> Repair {
         let committed = self.header.committed.get();
         for value in self.starts.iter_mut().chain(self.clients.iter_mut().map(|client| &mut client.tickets)) {
             value.undo(committed);
@@ -147,7 +146,6 @@ impl Table<'_> {
                 self.reindex_owners(id, Holding::empty(holding.session, holding.mode), holding);
             }
         }
-        self.count(Counter::Repairs, 1);
         Repair { entries: self.header.records.used.get(), undone }
     }
 

@@ -4,6 +4,7 @@
 use super::Table;
 use crate::lock::SessionId;
 use crate::protocol::enqueue::{Attempt, Ticket};
+use crate::protocol::replication::Item;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Admission {
@@ -26,6 +27,7 @@ impl Table<'_> {
         let change = self.change();
         if let Some(start) = self.starts.get_mut(usize::from(session.instance().0)) {
             start.set(change, [session.start().into(), 0, 0]);
+            self.record(Item::Start(session.instance().0, session.start()));
             self.release_sessions(|old| old.instance() == session.instance() && old.start() < session.start());
         }
     }
@@ -54,6 +56,7 @@ impl Table<'_> {
         if client.waiting.get() != 0 {
             client.waiting.set(0);
         }
+        self.record(Item::Tickets(ticket.client, [ticket.incarnation, ticket.sequence, applied]));
         Some(applied)
     }
 
@@ -61,9 +64,9 @@ impl Table<'_> {
     #[inline]
     pub fn mark_applied(&mut self, ticket: Ticket) {
         let change = self.change();
-        self.clients[usize::from(ticket.client)]
-            .tickets
-            .set(change, [ticket.incarnation, ticket.sequence, ticket.sequence]);
+        let tickets = [ticket.incarnation, ticket.sequence, ticket.sequence];
+        self.clients[usize::from(ticket.client)].tickets.set(change, tickets);
+        self.record(Item::Tickets(ticket.client, tickets));
     }
 
     /// The mark lasts until the client's next ticket.

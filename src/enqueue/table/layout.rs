@@ -5,7 +5,7 @@ use std::ops::{Index, IndexMut};
 
 use zerocopy::{FromBytes, IntoBytes, KnownLayout};
 
-use crate::lock::{Entry, Hold, Holder, Holding, Mode, SessionId, Symbols};
+use crate::lock::{Entry, Hold, Holder, Holding, Key, Mode, SessionId, Symbols};
 use crate::os::field::Field;
 
 pub type Id = u32;
@@ -39,6 +39,8 @@ pub struct Header {
     /// The number of the last change that counts. Storing it is the commit point.
     pub committed: Field<u64>,
     pub since_us: Field<u64>,
+    /// In a replica, its name; zero in the table itself.
+    pub replica: Field<u64>,
     /// The change that loaded the backup file.
     pub reloaded_by: Field<u64>,
     /// The backup file's inode, the length that counts, and the length when it was last rewritten.
@@ -119,6 +121,12 @@ impl Undoable {
         first
     }
 
+    /// For a replica, which has no changes of its own.
+    pub fn overwrite(&mut self, value: [u64; 3]) {
+        self.now.set(value);
+        self.changed_by.set(0);
+    }
+
     /// Takes back what a change after `committed` stored, and says whether there was one.
     pub fn undo(&mut self, committed: u64) -> bool {
         let unfinished = self.changed_by.get() > committed;
@@ -190,6 +198,20 @@ impl Record {
     pub fn encode(holding: Holding) -> [u64; 3] {
         let [dialog, update] = holding.slots.map(|hold| u64::from(hold.serial) << 32 | u64::from(hold.count));
         [dialog, update, holding.mode as u64 | u64::from(holding.backup) << 2]
+    }
+
+    #[inline]
+    pub fn describe(&mut self, key: &Key, session: SessionId, holder: &Holder, since_us: u64, created_by: u64) {
+        self.session.set(session.0);
+        self.since_us.set(since_us);
+        self.created_by.set(created_by);
+        self.key_length.set(key.symbols().0.len() as u32);
+        self.key.set_prefix(key.symbols().0);
+        self.client.set(holder.client());
+        self.user_length.set(holder.user().len() as u8);
+        self.user.set_prefix(holder.user().as_bytes());
+        self.tcode_length.set(holder.tcode().len() as u8);
+        self.tcode.set_prefix(holder.tcode().as_bytes());
     }
 
     pub fn holder(&self) -> Holder {

@@ -7,6 +7,7 @@ mod keys;
 mod layout;
 mod operations;
 mod owners;
+mod replica;
 #[cfg(test)]
 mod tests;
 mod verify;
@@ -24,6 +25,7 @@ pub use self::layout::{Counter, Shape};
 use crate::os::clock;
 use crate::os::field::Field;
 use crate::os::guarded::{Guarded, MutexError};
+use crate::protocol::replication::Item;
 
 /// A process's mapping of the table.
 pub struct LockTable {
@@ -31,6 +33,8 @@ pub struct LockTable {
     shape: Shape,
     /// Kept between operations only for its capacity.
     touched: Vec<Id>,
+    /// While it is present, each change that this mapping commits is added to it.
+    pub recorded: Option<Vec<Item>>,
 }
 
 /// The table, while this process holds its mutex.
@@ -45,6 +49,7 @@ pub struct Table<'a> {
     owner_buckets: &'a mut [Field<Id>],
     /// The entries that the change under way has stored into.
     touched: &'a mut Vec<Id>,
+    recorded: Option<&'a mut Vec<Item>>,
     /// What it took to make the table whole, if the last holder of the mutex died.
     pub repair: Option<Repair>,
 }
@@ -52,7 +57,8 @@ pub struct Table<'a> {
 impl LockTable {
     pub fn create(name: &str, shape: Shape) -> Result<Self> {
         let life = u64::from_le_bytes(crate::os::random()?);
-        let mut table = Self { segment: Guarded::create(name, shape.bytes())?, shape, touched: Vec::new() };
+        let mut table =
+            Self { segment: Guarded::create(name, shape.bytes())?, shape, touched: Vec::new(), recorded: None };
         table.with(Duration::ZERO, |table| {
             table.header.life.set(life);
             table.header.since_us.set(clock::wall_us());
@@ -66,7 +72,7 @@ impl LockTable {
         if segment.data_bytes() != shape.bytes() {
             bail!("the segment {name} does not have the size of this system's lock table");
         }
-        Ok(Self { segment, shape, touched: Vec::new() })
+        Ok(Self { segment, shape, touched: Vec::new(), recorded: None })
     }
 
     /// Runs `work` under the mutex, on a table that is whole.
@@ -79,7 +85,7 @@ impl LockTable {
             guard.mark_repaired();
         }
         let mut table = Table::over(guard.bytes(), self.shape, &mut self.touched);
-        table.repair = repair;
+        (table.repair, table.recorded) = (repair, self.recorded.as_mut());
         Ok(work(&mut table))
     }
 }
@@ -97,6 +103,7 @@ impl<'a> Table<'a> {
             owners: Pool(carve(&mut bytes, shape.owners())),
             owner_buckets: carve(&mut bytes, shape.buckets()),
             touched,
+            recorded: None,
             repair: None,
         }
     }

@@ -53,12 +53,13 @@ pub fn run(Identity { system, instance, presence: _seat }: Identity) -> Result<(
     );
     let start = starts::next_start(&system, &instance)?;
     let mut log = Journal::new(system.journal(&instance, JournalKind::SystemLog));
-    let holds_table = system.landscape.enqueue_instance().id == instance.id;
+    let (route, holds_table) =
+        (system.landscape.route(&instance), system.landscape.enqueue_instance().id == instance.id);
     let store = holds_table.then(|| Store::create(&system, &mut log)).transpose()?;
     let heritage =
         Some(Heritage { system: system.clone(), start, roll_area: RollArea::create(&system, &instance)?, store });
 
-    let mut scheduler = Scheduler::new(&instance, holds_table, start, Instant::now());
+    let mut scheduler = Scheduler::new(&instance, route, start, Instant::now());
     let mut dispatcher = Dispatcher { system, instance, hub, log, heritage };
     let mut events = Vec::new();
     while dispatcher.act(&mut scheduler)? {
@@ -102,7 +103,7 @@ impl Dispatcher {
                 Action::Log(event) => self.log.write(event),
                 Action::Dial => {
                     let address = self.system.address(self.system.landscape.message_instance(), Service::Internal);
-                    let link = self.hub.dial(self.system.host_address(&self.instance), address).ok();
+                    let link = self.hub.dial(self.system.host_address(self.instance.host.id), address).ok();
                     scheduler.handle(Input::Dialled(link), Instant::now());
                 }
                 Action::Fork { number, kind, ticket } => {

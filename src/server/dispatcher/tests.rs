@@ -27,7 +27,7 @@ impl Bench {
         let overrides: Vec<_> = overrides.iter().map(|text| text.parse().unwrap()).collect();
         let landscape = check(&ProfileSet::load("classic".as_ref()).unwrap(), &overrides).unwrap().landscape;
         let (instance, now) = (landscape.find(instance).unwrap(), Instant::now());
-        let mut bench = Self { scheduler: Scheduler::new(instance, instance.id == InstanceId(0), 1, now), now };
+        let mut bench = Self { scheduler: Scheduler::new(instance, landscape.route(instance), 1, now), now };
         bench.actions();
         bench.input(Input::Dialled(Some(LinkId::numbered(MESSAGE_SERVER))));
         bench.hear(MESSAGE_SERVER, ToDispatcher::Registered);

@@ -8,7 +8,7 @@ use crate::lock::SessionId;
 use crate::os::process::has_crashed;
 use crate::protocol::dialog::{Outcome, StepResult};
 use crate::protocol::dispatch::{Errand, FromDispatcher};
-use crate::protocol::enqueue::{Cause, Ticket, Unreachable};
+use crate::protocol::enqueue::{Cause, Route, Ticket, Unreachable};
 use crate::protocol::event::Event;
 use crate::server::dispatcher::workers::{State, Task, failure};
 
@@ -120,7 +120,7 @@ impl Scheduler {
     }
 
     pub(super) fn stop(&mut self, clear_locks: bool) {
-        if !clear_locks || self.holds_table {
+        if !clear_locks || self.route == Route::Inline {
             return self.exit(Ok(()));
         }
         if matches!(self.phase, Phase::Stopping { .. }) {

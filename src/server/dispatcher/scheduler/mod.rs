@@ -20,7 +20,7 @@ use crate::lock::{InstanceId, SessionId};
 use crate::protocol::WorkKind;
 use crate::protocol::dialog::{Step, StepResult};
 use crate::protocol::dispatch::{Done, Envelope, Errand, FromDispatcher, ToDispatcher, ToMessageServer, ToWorkProcess};
-use crate::protocol::enqueue::{Cause, Operation, Ticket};
+use crate::protocol::enqueue::{Cause, Operation, Route, Ticket};
 use crate::protocol::event::Event;
 use crate::protocol::update::UpdateTask;
 
@@ -102,7 +102,7 @@ enum Queued {
 pub struct Scheduler {
     instance: InstanceId,
     start: u32,
-    holds_table: bool,
+    route: Route,
     settings: Settings,
     phase: Phase,
     workers: Vec<Worker>,
@@ -128,12 +128,12 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    pub fn new(instance: &Instance, holds_table: bool, start: u32, now: Instant) -> Self {
+    pub fn new(instance: &Instance, route: Route, start: u32, now: Instant) -> Self {
         let workers = (instance.first_client..).zip(instance.work_kinds());
         let mut scheduler = Self {
             instance: instance.id,
             start,
-            holds_table,
+            route,
             settings: instance.settings.clone(),
             phase: Phase::Starting { until: Some(now + GRACE), tried_clearing: false },
             workers: workers.map(|(client, kind)| Worker::new(kind, client, start, now)).collect(),
@@ -238,7 +238,7 @@ impl Scheduler {
     fn advance(&mut self) {
         // Remote errands are sure to fail before the first call to the message server has ended.
         if self.errands.is_due()
-            && (self.has_called || self.holds_table)
+            && (self.has_called || self.route != Route::MessageServer)
             && let Some(number) =
                 self.workers.iter().position(|worker| worker.is_idle() && worker.kind != WorkKind::Enqueue)
             && let Some(pending) = self.errands.take()
@@ -336,6 +336,14 @@ impl Scheduler {
                 tracing::info!("registered with the message server");
                 (self.message_server, self.has_called) = (MessageServer::Registered(link), true);
                 self.errands.paused_until = None;
+                // A standalone enqueue server never starts without a new message server.
+                let recover = Errand::Recover { start: self.start, cause: Cause::InstanceRestarted };
+                if self.route == Route::Direct
+                    && self.phase == Phase::Running
+                    && self.errands.waiting().all(|errand| *errand != recover)
+                {
+                    self.errands.add(recover, Vec::new());
+                }
                 self.report_load();
                 // Requests on their way through the message server were lost with it.
                 self.sweep();

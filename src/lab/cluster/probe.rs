@@ -1,0 +1,62 @@
+//! Asks the enqueue server whether it lives, from one host after another: a single link that is cut
+//! is no reason for a failover.
+
+use std::time::Instant;
+
+use crate::landscape::{HostId, HostState, Service, System};
+use crate::link::Channel;
+use crate::lock::InstanceId;
+use crate::protocol::replication::{FromEnqueueServer, ToEnqueueServer};
+
+/// So many that each gets its try within `enqlab/ha_timeout`.
+const MAX_VANTAGES: usize = 5;
+
+#[derive(Default)]
+pub struct Probe {
+    channel: Option<Channel>,
+    vantage: usize,
+    /// Since when, and for how many tries.
+    silence: Option<(Instant, usize)>,
+    /// The replicator that the server named last.
+    pub replicator: Option<InstanceId>,
+}
+
+impl Probe {
+    pub fn reset(&mut self) {
+        (self.channel, self.silence) = (None, None);
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.silence.is_some()
+    }
+
+    /// One try. Says whether the server counts as hung.
+    pub fn finds_it_hung(&mut self, system: &System) -> bool {
+        let (landscape, began) = (&system.landscape, Instant::now());
+        let (server, others) = (landscape.enqueue_instance(), landscape.hosts.iter().map(|host| host.id));
+        let mut vantages: Vec<HostId> = others
+            .filter(|&host| host != server.host.id && system.board.state(host) == HostState::Up)
+            .take(MAX_VANTAGES)
+            .collect();
+        if vantages.is_empty() {
+            vantages.push(server.host.id);
+        }
+        let patience = server.settings.ha_timeout / MAX_VANTAGES as u32;
+        let source = system.host_address(vantages[self.vantage % vantages.len()]);
+        let connect =
+            || Channel::connect_from(Some(source), system.address(server, Service::Enqueue), &system.secret, patience);
+        let answer = self
+            .channel
+            .take()
+            .map_or_else(connect, Ok)
+            .and_then(|mut channel| Ok((channel.call(&ToEnqueueServer::Status, patience)?, channel)));
+        if let Ok((FromEnqueueServer::Status(status), channel)) = answer {
+            (self.channel, self.silence, self.replicator) = (Some(channel), None, status.replicator);
+            return false;
+        }
+        self.vantage += 1;
+        let (since, tries) = self.silence.get_or_insert((began, 0));
+        *tries += 1;
+        *tries >= vantages.len() && since.elapsed() >= server.settings.ha_timeout
+    }
+}

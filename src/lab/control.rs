@@ -1,0 +1,169 @@
+//! Starting, stopping and moving one instance.
+
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+
+use super::Running;
+use super::running::require_up;
+use super::storage::{self, Control};
+use crate::landscape::{HostId, HostState, Instance, System};
+use crate::link;
+use crate::os::process::{Handle, Stat};
+use crate::os::segment;
+use crate::os::signals::Signal;
+use crate::protocol::Role;
+use crate::protocol::operator::{Order, Response};
+use crate::protocol::replication::ReplicationState;
+use crate::server::Launch;
+use crate::source::BadInput;
+
+const KILL_PATIENCE: Duration = Duration::from_secs(10);
+const REPLICATION_PATIENCE: Duration = Duration::from_secs(5);
+
+impl Running<'_> {
+    /// Says whether there was anything to do.
+    pub fn start(&mut self, instance: &Instance, host: Option<HostId>) -> Result<bool> {
+        let control = self.take_control()?;
+        let instance = &self.system.landscape.instances[usize::from(instance.id.0)].clone();
+        if instance.is_clustered() {
+            return self.start_on(instance, host.unwrap_or(instance.host.id));
+        }
+        require_up(&self.system, instance.host.id)?;
+        let replaced = self.ensure(instance, Role::StartService)?;
+        drop(control);
+        Ok((self.operator(instance).ask(&Order::Start)? == Response::Changed(true)) || replaced)
+    }
+
+    /// Nothing moves, and no host comes or goes, while this is held.
+    pub(super) fn take_control(&mut self) -> Result<Control> {
+        Control::take(&self.lab.folder).inspect(|_| self.system.follow_moves())
+    }
+
+    /// For a clustered instance. The caller has control.
+    pub(super) fn start_on(&mut self, instance: &Instance, host: HostId) -> Result<bool> {
+        let (board, name) = (self.system.board.clone(), &instance.name);
+        if host != instance.host.id && self.runs(instance) {
+            bail!(BadInput(format!(
+                "{name} still has its processes on {}, and must never run twice; `enqlab stop {name}` ends them",
+                instance.host.name
+            )));
+        }
+        require_up(&self.system, host)?;
+        if host != instance.host.id {
+            self.wipe_out(&[instance])?;
+            board.set_place(instance.id, host);
+            self.system.follow_moves();
+        }
+        let instance = &self.system.landscape.instances[usize::from(instance.id.0)];
+        let replaced = self.ensure(instance, Role::StartService)?;
+        let changed = self.operator(instance).ask(&Order::Start)? == Response::Changed(true);
+        board.set_wanted(instance.id, true);
+        Ok(changed || replaced)
+    }
+
+    /// Says whether anything ran.
+    pub fn stop(&mut self, instance: &Instance) -> Result<bool> {
+        let control = self.take_control()?;
+        let instance = &self.system.landscape.instances[usize::from(instance.id.0)];
+        self.system.board.set_wanted(instance.id, false);
+        let is_up = self.system.board.state(instance.host.id) == HostState::Up;
+        let is_paused = self
+            .occupant(instance, Role::StartService)
+            .and_then(|occupant| Stat::read(occupant.pid))
+            .is_some_and(|stat| stat.is_paused());
+        let mut ran = false;
+        if !is_up || is_paused {
+            ran = self.runs(instance);
+            self.wipe_out(&[instance])?;
+        }
+        if is_up {
+            self.ensure(instance, Role::StartService)?;
+            // A dispatcher takes its time to clear its locks.
+            let _control = instance.is_clustered().then_some(control);
+            ran |= self.operator(instance).ask(&Order::Stop)? == Response::Changed(true);
+        }
+        Ok(ran)
+    }
+
+    /// Starts a start service or the cluster manager unless it runs, and says whether it did not.
+    pub(super) fn ensure(&self, instance: &Instance, role: Role) -> Result<bool> {
+        if self.occupant(instance, role).is_some() {
+            return Ok(false);
+        }
+        storage::check_owner(&self.lab.folder, false)?;
+        let seat = System::seat(instance.id, role, 0);
+        self.handles(seat..seat + 1)?.iter().for_each(|dying| _ = dying.wait(Some(KILL_PATIENCE)));
+        // The claim is taken if the lab's other processes still hold it, which serves as well.
+        let claim = link::claim_lab_number(self.system.number).map_or_else(|_| Stdio::null(), Stdio::from);
+        Launch::new(role, &self.system, instance).spawn(claim)?.ready().map(|_| true)
+    }
+
+    pub(super) fn handles(&self, seats: std::ops::Range<u32>) -> Result<Vec<Handle>> {
+        Ok(self.presence.occupants(seats)?.into_iter().filter_map(|occupant| self.presence.handle(occupant)).collect())
+    }
+
+    /// As a power cut: no process gets to react, and the shared memory is gone. The caller has control.
+    pub(super) fn wipe_out(&self, instances: &[&Instance]) -> Result<()> {
+        let find =
+            || instances.iter().map(|instance| self.handles(System::seats(instance.id))).collect::<Result<Vec<_>>>();
+        // One that was just being started may take its seat meanwhile.
+        while let handles = find()?.into_iter().flatten().collect::<Vec<_>>()
+            && !handles.is_empty()
+        {
+            for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
+                handles.iter().for_each(|handle| handle.signal(signal));
+            }
+            if let Some(survivor) = handles.iter().find(|handle| !handle.wait(Some(KILL_PATIENCE))) {
+                bail!("the process {} does not end, even after SIGKILL", survivor.pid);
+            }
+            handles.iter().for_each(Handle::collect);
+        }
+        instances.iter().for_each(|instance| _ = segment::remove_all(&self.system.segment_prefix(instance)));
+        Ok(())
+    }
+
+    pub(super) fn instances_on(&self, host: HostId) -> Vec<&Instance> {
+        self.system.landscape.instances.iter().filter(|instance| instance.host.id == host).collect()
+    }
+
+    /// A host boots: its start services come up, and wait for orders. The caller has control.
+    pub(super) fn boot(&self, host: HostId) -> Result<()> {
+        self.system.board.set_state(host, HostState::Up);
+        self.instances_on(host).into_iter().try_for_each(|instance| self.ensure(instance, Role::StartService).map(drop))
+    }
+
+    /// Waits a moment for replication to become active, if it can. Gives the state that it is in.
+    pub fn await_replication(&self) -> ReplicationState {
+        let (landscape, began) = (&self.system.landscape, Instant::now());
+        let can = || {
+            landscape
+                .replicator()
+                .is_some_and(|replicator| self.runs(replicator) && self.runs(landscape.enqueue_instance()))
+        };
+        loop {
+            match self.replication() {
+                ReplicationState::Inactive if began.elapsed() < REPLICATION_PATIENCE && can() => {
+                    std::thread::sleep(Duration::from_millis(5))
+                }
+                state => return state,
+            }
+        }
+    }
+
+    /// Switching it on also brings back a manager that has died.
+    pub fn switch_ha(&mut self, on: bool, by: &str) -> Result<()> {
+        let _control = self.take_control()?;
+        if self.system.board.ha_is_on() != on {
+            self.system.board.switch_ha(on);
+            self.log(crate::protocol::event::Event::Cluster {
+                text: format!("switched {} by {by}", if on { "on" } else { "off" }),
+            });
+        }
+        if on && self.system.landscape.standalone.is_some() {
+            self.ensure(self.system.landscape.enqueue_instance(), Role::ClusterManager)?;
+        }
+        Ok(())
+    }
+}

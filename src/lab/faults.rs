@@ -1,0 +1,288 @@
+//! Faults on demand. Processes get real signals; links and the database are told through the board.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+
+use super::Running;
+use crate::landscape::{HostId, HostState, LinkFault, System};
+use crate::lock::InstanceId;
+use crate::os::presence::Occupant;
+use crate::os::process::{Handle, Stat};
+use crate::os::signals::Signal;
+use crate::protocol::Role;
+use crate::protocol::event::Event;
+use crate::source::{BadInput, did_you_mean};
+
+const SIGNAL_PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Blow {
+    Kill,
+    Pause,
+    Resume,
+}
+
+pub enum Target {
+    Host(HostId),
+    Instance(InstanceId),
+    Process(Occupant),
+}
+
+#[derive(Serialize)]
+pub struct InForce {
+    /// `killed`, `paused`, `fenced`, `partition` or `delay`.
+    pub fault: &'static str,
+    pub target: String,
+    pub round_trip_ns: Option<u64>,
+}
+
+fn is_paused(pid: u32) -> bool {
+    Stat::read(pid).is_some_and(|stat| stat.is_paused())
+}
+
+/// Returns when the signal has had its effect.
+fn strike(handles: &[Handle], blow: Blow) {
+    handles.iter().for_each(|handle| handle.signal([Signal::SIGKILL, Signal::SIGSTOP, Signal::SIGCONT][blow as usize]));
+    let began = std::time::Instant::now();
+    for handle in handles.iter().filter(|_| blow != Blow::Resume) {
+        let is_hit = || (blow == Blow::Pause && is_paused(handle.pid)) || handle.wait(Some(Duration::from_millis(1)));
+        while !is_hit() && began.elapsed() < SIGNAL_PATIENCE {}
+    }
+}
+
+impl Running<'_> {
+    fn all_hosts(&self) -> impl Iterator<Item = HostId> {
+        self.system.landscape.hosts.iter().map(|host| host.id).chain([HostId::DATABASE])
+    }
+
+    fn host_named(&self, name: &str) -> Option<HostId> {
+        let known = self.all_hosts().find(|&host| self.system.landscape.host_name(host).eq_ignore_ascii_case(name));
+        known.or(name.eq_ignore_ascii_case("database").then_some(HostId::DATABASE))
+    }
+
+    /// A host by its name, or by an instance that is on it.
+    pub fn find_host(&self, name: &str) -> Result<HostId, BadInput> {
+        self.host_named(name).or_else(|| Some(self.system.landscape.find(name).ok()?.host.id)).ok_or_else(|| {
+            BadInput(format!(
+                "there is no host `{name}`; {}",
+                did_you_mean(name, self.all_hosts().map(|host| self.system.landscape.host_name(host)))
+            ))
+        })
+    }
+
+    /// A host, an instance, a pid, or a process by its role or number, such as `replicator` or `D01 W2`.
+    pub fn find_target(&self, name: &str, process: Option<&str>) -> Result<Target> {
+        let landscape = &self.system.landscape;
+        let (instance, process) = match (process, self.host_named(name), landscape.find(name)) {
+            (Some(process), _, instance) => (Some(instance?.id), process),
+            (None, Some(host), _) => return Ok(Target::Host(host)),
+            (None, None, Ok(instance)) => return Ok(Target::Instance(instance.id)),
+            (None, None, Err(_)) => (None, name),
+        };
+        let word = process.to_lowercase().replace('-', "_");
+        let fits = |occupant: &Occupant| {
+            System::seated(occupant.seat).is_some_and(|(own, role, number)| {
+                let names = [role.name().into(), role.abbreviation().to_lowercase(), occupant.pid.to_string()];
+                instance.is_none_or(|instance| instance == own)
+                    && (names.contains(&word) || (role.is_work_process() && word == format!("w{number}")))
+            })
+        };
+        let found: Vec<Occupant> = self.presence.occupants(System::ALL_SEATS)?.into_iter().filter(fits).collect();
+        let instance_of = |occupant: &Occupant| System::seated(occupant.seat).map(|(instance, ..)| instance);
+        match found.first() {
+            // Of several work processes, the first is the one that gets the next request.
+            Some(first) if found.iter().all(|other| instance_of(other) == instance_of(first)) => {
+                Ok(Target::Process(*first))
+            }
+            Some(first) => bail!(BadInput(format!(
+                "several instances have that process; name one, as in `{} {process}`",
+                landscape.name_of(instance_of(first).unwrap_or(InstanceId(0)))
+            ))),
+            None if Role::all().any(|role| role.name() == word) || word.parse::<u32>().is_ok() => {
+                bail!("no such process of this lab is running; `status` lists them")
+            }
+            None => {
+                let names = self
+                    .all_hosts()
+                    .map(|host| landscape.host_name(host))
+                    .chain(landscape.instances.iter().map(|instance| instance.name.as_str()));
+                bail!(BadInput(format!(
+                    "`{process}` is no host, instance or process; {}",
+                    did_you_mean(process, names.chain(Role::all().map(|role| -> &str { role.name() })))
+                )))
+            }
+        }
+    }
+
+    fn describe(&self, target: &Target) -> String {
+        let landscape = &self.system.landscape;
+        match *target {
+            Target::Host(host) => format!("the host {}", landscape.host_name(host)),
+            Target::Instance(instance) => format!("the instance {}", landscape.name_of(instance)),
+            Target::Process(Occupant { seat, pid }) => match System::seated(seat) {
+                Some((instance, role, _)) if role != Role::ClusterManager => {
+                    format!("the {} of {} (pid {pid})", role.noun(), landscape.name_of(instance))
+                }
+                _ => format!("the cluster manager (pid {pid})"),
+            },
+        }
+    }
+
+    /// Says what was done.
+    pub fn inflict(&mut self, blow: Blow, target: &Target, by: &str) -> Result<String> {
+        // A process that hangs while it starts keeps the cluster manager, and with it the control, waiting.
+        let _control =
+            (blow == Blow::Kill && !matches!(target, Target::Process(_))).then(|| self.take_control()).transpose()?;
+        let board = &self.system.board;
+        let instances = match *target {
+            Target::Host(host)
+                if matches!(board.state(host), HostState::Killed | HostState::Fenced) && blow != Blow::Kill =>
+            {
+                return super::running::require_up(&self.system, host).map(|()| String::new());
+            }
+            Target::Host(host) => {
+                board.set_state(host, [HostState::Killed, HostState::Paused, HostState::Up][blow as usize]);
+                self.instances_on(host)
+            }
+            Target::Instance(instance) => self.system.landscape.instance(instance).into_iter().collect(),
+            Target::Process(_) => Vec::new(),
+        };
+        let text =
+            self.record(format!("{} {}", ["killed", "paused", "resumed"][blow as usize], self.describe(target)), by);
+        if let Target::Process(occupant) = target {
+            strike(self.presence.handle(*occupant).as_slice(), blow);
+        } else if blow == Blow::Kill {
+            self.wipe_out(&instances)?;
+        }
+        for instance in instances {
+            let seats = System::seats(instance.id);
+            match (blow, target) {
+                (Blow::Kill, _) if board.state(instance.host.id) == HostState::Up => {
+                    self.ensure(instance, Role::StartService)?;
+                }
+                (Blow::Kill, _) => {}
+                (Blow::Pause, Target::Instance(_)) => {
+                    strike(&self.handles(System::seat(instance.id, Role::StartService, 1)..seats.end)?, blow)
+                }
+                _ => strike(&self.handles(seats)?, blow),
+            }
+        }
+        Ok(text)
+    }
+
+    fn record(&self, text: String, by: &str) -> String {
+        self.log(Event::Fault { text: text.clone(), by: by.into() });
+        text
+    }
+
+    /// The links of a host, or that to one other.
+    fn links(&self, host: HostId, other: Option<HostId>) -> Result<(Vec<HostId>, String), BadInput> {
+        let name = |host| self.system.landscape.host_name(host);
+        let has_work = |host| self.instances_on(host).iter().any(|instance| !instance.is_clustered());
+        let is_used =
+            |&other: &HostId| other != host && (host.min(other) != HostId::DATABASE || has_work(host.max(other)));
+        match other {
+            Some(other) if other == host => {
+                Err(BadInput(format!("both ends are on {}, and a link joins two hosts", name(host))))
+            }
+            Some(other) => Ok((vec![other], format!("the link between {} and {}", name(host), name(other)))),
+            None => Ok((self.all_hosts().filter(is_used).collect(), format!("every link of {}", name(host)))),
+        }
+    }
+
+    /// Cuts links, or with a round-trip time delays them. Says what was done.
+    pub fn impair(
+        &self,
+        host: HostId,
+        other: Option<HostId>,
+        round_trip: Option<Duration>,
+        by: &str,
+    ) -> Result<String> {
+        let ((others, links), board) = (self.links(host, other)?, &self.system.board);
+        for other in others {
+            let old = board.link(host, other);
+            board.set_link(
+                host,
+                other,
+                round_trip.map_or(LinkFault { partitioned: true, ..old }, |round_trip| LinkFault { round_trip, ..old }),
+            );
+        }
+        Ok(self.record(
+            round_trip.map_or(format!("cut {links}"), |time| format!("set a round-trip delay of {time:?} on {links}")),
+            by,
+        ))
+    }
+
+    /// Ends the faults of one link, of one host, or all. What was killed does not start by that.
+    pub fn heal(&mut self, host: Option<HostId>, other: Option<HostId>, by: &str) -> Result<String> {
+        let hosts: Vec<HostId> = self.all_hosts().filter(|&each| host.is_none_or(|host| host == each)).collect();
+        for &host in &hosts {
+            self.all_hosts()
+                .filter(|&each| other.is_none_or(|other| other == each))
+                .for_each(|each| self.system.board.set_link(host, each, LinkFault::default()));
+        }
+        let healed = match host {
+            Some(host) if other.is_some() => {
+                return Ok(self.record(format!("healed {}", self.links(host, other)?.1), by));
+            }
+            Some(host) => self.describe(&Target::Host(host)),
+            None => "everything".into(),
+        };
+        let seats = self
+            .system
+            .landscape
+            .instances
+            .iter()
+            .filter(|instance| hosts.contains(&instance.host.id))
+            .map(|instance| System::seats(instance.id));
+        for seats in seats.chain(host.is_none().then_some(System::ALL_SEATS)) {
+            strike(&self.handles(seats)?, Blow::Resume);
+        }
+        let _control = self.take_control()?;
+        hosts
+            .into_iter()
+            .filter(|&host| self.system.board.state(host) != HostState::Up)
+            .try_for_each(|host| self.boot(host))?;
+        Ok(self.record(format!("healed {healed}"), by))
+    }
+
+    pub fn faults(&self) -> Vec<InForce> {
+        let (landscape, board, mut faults) = (&self.system.landscape, &self.system.board, Vec::new());
+        let hosts: Vec<HostId> = self.all_hosts().collect();
+        for (position, &host) in hosts.iter().enumerate() {
+            let state = ["", "paused", "killed", "fenced"][board.state(host) as usize];
+            faults.extend((!state.is_empty()).then(|| InForce {
+                fault: state,
+                target: self.describe(&Target::Host(host)),
+                round_trip_ns: None,
+            }));
+            for &other in &hosts[position + 1..] {
+                let link = board.link(host, other);
+                let fault = |fault, round_trip_ns| InForce {
+                    fault,
+                    target: format!("between {} and {}", landscape.host_name(host), landscape.host_name(other)),
+                    round_trip_ns,
+                };
+                faults.extend(link.partitioned.then(|| fault("partition", None)));
+                faults.extend(
+                    (!link.round_trip.is_zero()).then(|| fault("delay", Some(link.round_trip.as_nanos() as u64))),
+                );
+            }
+        }
+        let host_is_up = |occupant: &Occupant| {
+            System::seated(occupant.seat)
+                .and_then(|(instance, ..)| landscape.instance(instance))
+                .is_none_or(|instance| board.state(instance.host.id) == HostState::Up)
+        };
+        let occupants = self.presence.occupants(System::ALL_SEATS).unwrap_or_default();
+        let paused = occupants.into_iter().filter(|occupant| host_is_up(occupant) && is_paused(occupant.pid));
+        faults.extend(paused.map(|occupant| InForce {
+            fault: "paused",
+            target: self.describe(&Target::Process(occupant)),
+            round_trip_ns: None,
+        }));
+        faults
+    }
+}
