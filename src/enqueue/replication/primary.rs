@@ -87,6 +87,8 @@ pub struct Primary {
     sent: u64,
     acknowledged: u64,
     items_underway: usize,
+    /// The last batch when streaming began. Once that is sent, clients wait: they might outrun the replicator for ever.
+    bind_after: u64,
     /// When the replicator was last heard, or began to owe an answer.
     since: Instant,
     /// One mark is on its way to the disk at a time.
@@ -119,6 +121,7 @@ impl Primary {
             sent: sequence,
             acknowledged: sequence,
             items_underway: 0,
+            bind_after: 0,
             since: now,
             marking: None,
             mark_after: None,
@@ -292,7 +295,7 @@ impl Primary {
             .filter(|position| Some(position.replica) == self.replica && kept.contains(&position.sequence))
         {
             Some(Position { sequence, .. }) => {
-                self.link = Link::Streaming;
+                (self.link, self.bind_after) = (Link::Streaming, self.made);
                 sequence
             }
             None => {
@@ -342,7 +345,7 @@ impl Primary {
                     self.link = Link::Transfer { unread: None, is_reading: true, underway };
                     self.actions.push_back(Action::ReadPage { replica, cursor });
                 }
-                None if underway == 0 => self.link = Link::Streaming,
+                None if underway == 0 => (self.link, self.bind_after) = (Link::Streaming, self.made),
                 _ => {}
             }
         }
@@ -354,7 +357,7 @@ impl Primary {
                 (self.sent, self.items_underway) = (batch.sequence, self.items_underway + batch.items.len());
                 self.actions.push_back(Action::Send(Lane::Changes, ToReplicator::Batch(batch)));
             }
-            if self.promise == Promise::Alone && self.sent == self.made {
+            if self.promise == Promise::Alone && self.sent >= self.bind_after {
                 self.promise = Promise::Bound { from: self.made, is_marked: false };
             }
         }

@@ -16,7 +16,7 @@ const CLIENTS: usize = 3;
 /// Each request changes this many entries, and so spans batches.
 const KEYS: usize = 3;
 const TIMEOUT: Duration = Duration::from_secs(2);
-const LIMITS: Limits = Limits { batch_items: 4, items_underway: 10, pages_underway: 2, backlog_items: 100 };
+const LIMITS: Limits = Limits { batch_items: 4, items_underway: 10, pages_underway: 2, backlog_items: 150 };
 const STEPS: usize = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -322,7 +322,7 @@ fn each_fault_at_every_message() {
                 (0..at).for_each(|_| world.step(true));
                 assert!(at + 1 < STEPS * 2 || world.primary.is_active(), "the run must get as far as that");
                 world.inflict(fault);
-                (0..STEPS / 4).for_each(|_| world.step(true));
+                (0..at % 31).for_each(|_| world.step(true));
                 // Whatever the first fault has left half done, no stale replica may be used.
                 if at % 2 == 1 {
                     world.inflict(Fault::ServerCrash);
@@ -339,7 +339,8 @@ fn many_faults_at_random() {
     for seed in 0..150 {
         let mut world = World::new(seed, seed % 2 == 0);
         for _ in 0..12 {
-            (0..world.below(2 * STEPS as u64)).for_each(|_| world.step(true));
+            let gap = if world.below(3) == 0 { 15 } else { 2 * STEPS as u64 };
+            (0..world.below(gap)).for_each(|_| world.step(true));
             let fault = FAULTS[world.below(FAULTS.len() as u64) as usize];
             world.inflict(fault);
         }
