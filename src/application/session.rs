@@ -79,11 +79,18 @@ pub struct Session {
     pub undelivered: Vec<Errand>,
     /// Kept for a job only, since reading the clock costs as much as an inline request.
     pub figures: Option<JobFigures>,
+    pub persistence: Persistence,
 }
 
 impl Session {
     pub fn new(kernel: &Rc<Kernel>, context: Context) -> Self {
-        Self { kernel: kernel.clone(), context, undelivered: Vec::new(), figures: None }
+        Self {
+            kernel: kernel.clone(),
+            context,
+            undelivered: Vec::new(),
+            figures: None,
+            persistence: Persistence::Retry,
+        }
     }
 
     /// The one way by which every step, program and probe asks the lock table.
@@ -91,7 +98,7 @@ impl Session {
     pub fn request(&mut self, operation: &Operation, options: LockOptions) -> Outcome {
         let began = self.figures.is_some().then(Instant::now);
         let mut client = self.kernel.client.borrow_mut();
-        let answer = client.request(&mut self.context.requester, operation, options, Persistence::Retry);
+        let answer = client.request(&mut self.context.requester, operation, options, self.persistence);
         if let (Some(figures), Some(began)) = (&mut self.figures, began) {
             figures.enqueue_time_ns += began.elapsed().as_nanos() as u64;
             figures.enqueue_requests += 1;

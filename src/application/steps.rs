@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use super::session::{Context, Session};
 use super::{Kernel, probe, programs};
+use crate::enqueue::Persistence;
 use crate::protocol::dialog::{Detail, Outcome, Step, StepResult};
 use crate::protocol::dispatch::{Done, Errand, SessionRef};
 use crate::protocol::enqueue::{Cause, Operation};
@@ -95,6 +96,10 @@ pub(super) fn perform(session: &mut Session, step: Step) -> StepResult {
             StepResult { warnings, session_ended, ..written.map_or_else(Outcome::from, |()| left).into() }
         }
         Step::Probe(probe) => probe::run(session, &probe),
+        Step::Diagnose(probe) => {
+            session.persistence = Persistence::Once;
+            probe::run(session, &probe)
+        }
         Step::Call(_) => Outcome::Error("a program calls another with call_program".into()).into(),
     }
 }

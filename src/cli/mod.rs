@@ -1,13 +1,16 @@
 //! The command line: arguments in, text or JSON out.
 
+mod csv;
 mod output;
 mod progress;
 mod render;
 mod run;
 mod shell;
+mod watch;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::error::ErrorKind;
@@ -17,6 +20,7 @@ use self::output::Output;
 use crate::command::{Command, Desk, Report};
 use crate::lab::Lab;
 use crate::server::{self, Launch};
+use crate::source::BadInput;
 
 /// The classic SAP-style application server as a lab: real processes, and a lock table in shared memory
 #[derive(Parser)]
@@ -28,6 +32,12 @@ struct Arguments {
     /// Print one JSON object on one line
     #[arg(long, global = true, display_order = 901)]
     json: bool,
+    /// Print the rows as CSV
+    #[arg(long, global = true, conflicts_with = "json", display_order = 902)]
+    csv: bool,
+    /// Repeat a view until Ctrl-C, each second or as in --watch=5s
+    #[arg(long, global = true, value_name = "TIME", num_args = 0..=1, require_equals = true, default_missing_value = "1s", value_parser = watch::period, display_order = 903)]
+    watch: Option<Duration>,
     #[command(subcommand)]
     action: Action,
 }
@@ -52,29 +62,43 @@ struct Options {
     /// The lab that the user named.
     lab: Option<PathBuf>,
     output: Output,
+    may_ask: bool,
 }
 
 impl Options {
     /// A script that begins with `up` gets a lab of its own, unless one is named.
     fn desk(&self, begins_with_up: bool) -> Result<Desk> {
         let lab = if begins_with_up && self.lab.is_none() { Lab::throw_away()? } else { Lab::at(self.lab.as_deref())? };
-        Ok(Desk::new(lab, Box::new(progress::Bar::default())))
+        Ok(Desk::new(lab, Box::new(progress::Bar::new(self.may_ask))))
     }
 }
 
 pub fn main() -> ExitCode {
-    let Arguments { lab, json, action } = match Arguments::try_parse() {
+    let Arguments { lab, json, csv, watch, action } = match Arguments::try_parse() {
         Ok(arguments) => arguments,
         Err(error) => return usage(&error),
     };
     let lab = lab.or_else(|| std::env::var_os("ENQLAB_LAB").filter(|lab| !lab.is_empty()).map(PathBuf::from));
-    let options = Options { lab, output: Output { json } };
+    let options = Options { lab, output: Output { json, csv }, may_ask: !matches!(action, Action::Run(_)) };
     let finish = |report: Report| {
         options.output.report(&report);
         report.exit_status()
     };
     let status = match action {
         Action::Serve(launch) => return server::serve(&launch, crate::lab::manage_cluster),
+        Action::Command(command) if command.follows() => {
+            options.desk(false).map(|desk| watch::follow(desk, &command, options.output))
+        }
+        Action::Command(command)
+            if let Some(period) = watch
+                && command.only_looks() =>
+        {
+            options.desk(false).map(|desk| watch::repeat(desk, &command, period, options.output))
+        }
+        _ if watch.is_some() => Err(BadInput("--watch is for views, which change nothing".into()).into()),
+        Action::Demo | Action::Shell | Action::Run(_) if csv => {
+            Err(BadInput("--csv is for one command's rows; a script has --json".into()).into())
+        }
         Action::Command(command) => options.desk(false).map(|mut desk| finish(desk.run(&command))),
         Action::Demo => run::demo(options.output),
         Action::Shell => shell::open(&options),
@@ -87,7 +111,8 @@ pub fn main() -> ExitCode {
 fn usage(error: &clap::Error) -> ExitCode {
     let asked = matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion);
     if !asked && std::env::args_os().any(|argument| argument == "--json") {
-        Output { json: true }.report(&Report::failed(error.to_string().trim_start_matches("error: ").trim_end()));
+        Output { json: true, csv: false }
+            .report(&Report::failed(error.to_string().trim_start_matches("error: ").trim_end()));
     } else {
         let _ = error.print();
     }

@@ -12,6 +12,7 @@ use crate::source::printable;
 #[derive(Clone, Copy)]
 pub struct Output {
     pub json: bool,
+    pub csv: bool,
 }
 
 pub fn print(text: &str) {
@@ -59,12 +60,23 @@ impl Output {
         }
         let failed = report.result != ResultCode::Ok;
         print_aside(&render::findings(report));
-        if failed {
+        if self.csv && (!failed || report.rows.is_some()) {
+            let _ = super::csv::write(report, true, io::stdout().lock());
+        } else if failed && report.rows.is_none() {
             print_aside(&render::report(report, false))
         } else {
             print(&render::report(report, false))
         }
         print_aside(&render::warnings(report));
+    }
+
+    /// The rows that have been added to a listing.
+    pub fn more_rows(self, report: &Report, is_first: bool) {
+        let _ = match &report.rows {
+            _ if self.json => write_json(&report.fields(), report),
+            _ if self.csv => super::csv::write(report, is_first, io::stdout().lock()),
+            rows => return rows.iter().for_each(|rows| print(&render::lines(rows))),
+        };
     }
 
     /// Shows a script's line before it runs.

@@ -115,7 +115,7 @@ fn run_input(options: &Options) -> Result<u8> {
 
 /// The comments of the demo's script are its narration.
 pub fn demo(output: Output) -> Result<u8> {
-    let mut runner = Runner::new(Options { lab: None, output }.desk(true)?);
+    let mut runner = Runner::new(Options { lab: None, output, may_ask: false }.desk(true)?);
     let mut steps = Vec::new();
     let mut narrating = false;
     for line in &Script::parse("demo", DEMO)?.lines {

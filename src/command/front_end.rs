@@ -38,6 +38,7 @@ struct Line {
     early: HashMap<u64, StepResult>,
     /// The sessions that the dispatcher has ended, and why.
     ended: HashMap<SessionId, String>,
+    patience: Option<Duration>,
 }
 
 impl Line {
@@ -75,10 +76,14 @@ impl Line {
     }
 
     fn wait(&mut self, tag: u64, progress: &mut dyn Progress) -> Result<StepResult, Interrupted> {
+        let began = Instant::now();
         loop {
             Interruptible::check()?;
             match self.poll(tag, QUIET_WAIT) {
                 Some(result) => return Ok(result),
+                None if let Some(patience) = self.patience.filter(|patience| began.elapsed() >= *patience) => {
+                    return Ok(Outcome::SystemFailure(format!("no answer came within {} s", patience.as_secs())).into());
+                }
                 None => progress.show("no answer yet; `enqlab processes` and `enqlab status` show why", None),
             }
         }
@@ -124,6 +129,10 @@ impl Session {
         self.poll(0, Duration::ZERO).is_none() && !self.line.borrow().ended.contains_key(&self.id)
     }
 
+    pub fn set_patience(&self, patience: Duration) {
+        self.line.borrow_mut().patience = Some(patience);
+    }
+
     pub fn step(&self, step: Step, progress: &mut dyn Progress) -> Result<StepResult, Interrupted> {
         self.wait(self.send(step), progress)
     }
@@ -132,9 +141,15 @@ impl Session {
 #[derive(Default)]
 pub struct FrontEnd {
     lines: HashMap<SocketAddrV4, Rc<RefCell<Line>>>,
+    /// How long it waits for a step; without it, for as long as that takes.
+    patience: Option<Duration>,
 }
 
 impl FrontEnd {
+    pub fn impatient(patience: Duration) -> Self {
+        Self { patience: Some(patience), ..Self::default() }
+    }
+
     pub fn logon(
         &mut self,
         system: &System,
@@ -147,7 +162,7 @@ impl FrontEnd {
         let mut known = self.lines.remove(&address);
         loop {
             let is_new = known.is_none();
-            let line = known.take().map_or_else(|| connect(system, instance), Ok)?;
+            let line = known.take().map_or_else(|| connect(system, instance, self.patience), Ok)?;
             let tag = line.borrow_mut().send(|tag| ToDispatcher::Logon { tag, caller: caller.clone(), kind });
             let result = line.borrow_mut().wait(tag, progress)?;
             // An old line may lead to a dispatcher that has been restarted since.
@@ -166,13 +181,17 @@ impl FrontEnd {
     }
 }
 
-fn connect(system: &System, instance: &Instance) -> Result<Rc<RefCell<Line>>> {
+fn connect(system: &System, instance: &Instance, patience: Option<Duration>) -> Result<Rc<RefCell<Line>>> {
     let name = &instance.name;
-    let channel = Channel::connect(system.address(instance, Service::Dispatcher), &system.secret, CONNECT_PATIENCE)
-        .map_err(|error| match error {
-            LinkError::Refused => anyhow!("{name} is not running; `enqlab start {name}` starts it"),
-            error => anyhow!("the dispatcher of {name} cannot be reached: {error}"),
-        })?;
+    let channel = Channel::connect(
+        system.address(instance, Service::Dispatcher),
+        &system.secret,
+        patience.unwrap_or(CONNECT_PATIENCE),
+    )
+    .map_err(|error| match error {
+        LinkError::Refused => anyhow!("{name} is not running; `enqlab start {name}` starts it"),
+        error => anyhow!("the dispatcher of {name} cannot be reached: {error}"),
+    })?;
     let sender = Arc::new(Mutex::new(channel.duplicate()?));
     let _heartbeat = start_heartbeat(&sender, instance.settings.keepalive)?;
     let (early, ended) = Default::default();
@@ -184,6 +203,7 @@ fn connect(system: &System, instance: &Instance) -> Result<Rc<RefCell<Line>>> {
         last_tag: 0,
         early,
         ended,
+        patience,
     })))
 }
 

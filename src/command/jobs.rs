@@ -11,7 +11,7 @@ use super::Format::{Count, Id, Nanos, Text, Time};
 use super::programs::Invocation;
 use super::report::timestamp;
 use super::views::{count, counted, tell_dispatchers};
-use super::{Column, Progress, Report, operator_name, unexpected, wait_for};
+use super::{Column, Progress, Report, filters, operator_name, unexpected, wait_for};
 use crate::lab::{Operator, Running};
 use crate::lock::Holder;
 use crate::os::clock;
@@ -22,6 +22,22 @@ use crate::protocol::program::Caller;
 use crate::source::{BadInput, parse_duration, parse_moment};
 
 const CANCEL_PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, Default, PartialEq, Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub action: Option<Action>,
+    /// Only this user's jobs; `*` stands for any text
+    #[arg(long)]
+    user: Option<String>,
+    /// Only those of this program; `*` stands for any text
+    #[arg(long)]
+    program: Option<String>,
+    /// Only those in this state
+    #[arg(long, value_parser = JobState::NAMES)]
+    state: Option<String>,
+}
 
 #[derive(Clone, Debug, PartialEq, Subcommand)]
 pub enum Action {
@@ -108,13 +124,13 @@ fn row(Job { id, definition, state, runner, started_us, figures, message }: Job)
 
 pub fn run(
     running: &Running,
-    action: Option<&Action>,
+    arguments: &Arguments,
     folder: Option<String>,
     progress: &mut dyn Progress,
 ) -> Result<Report> {
     let operator = &mut running.any_operator();
-    match action {
-        None => list(operator),
+    match arguments.action.as_ref() {
+        None => list(operator, arguments),
         Some(Action::Start(arguments)) => start(running, operator, arguments, folder, progress),
         Some(&Action::Log { id }) => fetch(operator, id).map(|(job, log)| log_report(job, log)),
         Some(&Action::Cancel { id }) => cancel(running, operator, id, progress),
@@ -126,7 +142,7 @@ pub fn run(
     }
 }
 
-fn list(operator: &mut Operator) -> Result<Report> {
+fn list(operator: &mut Operator, wanted: &Arguments) -> Result<Report> {
     const COLUMNS: &[Column] = &[
         Column("id", "Job", Id),
         Column("program", "Program", Text),
@@ -141,13 +157,18 @@ fn list(operator: &mut Operator) -> Result<Report> {
     let mut rows: Vec<Row> = Vec::new();
     loop {
         match operator.ask(&Order::Database(DatabaseOrder::Jobs { cursor: rows.last().map_or(0, |last| last.id) }))? {
-            Response::Jobs(page) if page.is_empty() => {
-                return Ok(Report::default().with_rows(rows, COLUMNS, "There is no job."));
-            }
+            Response::Jobs(page) if page.is_empty() => break,
             Response::Jobs(page) => rows.extend(page.into_iter().map(row)),
             _ => return Err(unexpected()),
         }
     }
+    let if_none = if rows.is_empty() { "There is no job." } else { "No job matches." };
+    rows.retain(|row| {
+        filters::fits(&wanted.user, &row.user)
+            && filters::fits(&wanted.program, &row.program)
+            && filters::fits(&wanted.state, row.state.name())
+    });
+    Ok(Report::default().with_rows(rows, COLUMNS, if_none))
 }
 
 fn fetch(operator: &mut Operator, id: u64) -> Result<(Job, Vec<JobLine>)> {
@@ -159,12 +180,7 @@ fn fetch(operator: &mut Operator, id: u64) -> Result<(Job, Vec<JobLine>)> {
 
 fn log_report(job: Job, log: Vec<JobLine>) -> Report {
     const COLUMNS: &[Column] = &[Column("time", "Time", Time), Column("text", "Job log", Text)];
-    let mut message = format!(
-        "Job {} ({}) is {}.",
-        job.id,
-        job.definition.call.program,
-        json!(job.state).as_str().unwrap_or_default()
-    );
+    let mut message = format!("Job {} ({}) is {}.", job.id, job.definition.call.program, job.state.name());
     if let Some(figures) = job.figures {
         let seconds = |ns| Duration::from_nanos(ns).as_secs_f64();
         message += &format!(

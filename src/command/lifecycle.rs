@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::Result;
 use serde_json::json;
 
-use super::{Report, views};
+use super::{Report, locks, views};
 use crate::lab::{Lab, Plan, Running, Started};
 use crate::landscape::{HostState, InstanceKind, Override};
 use crate::protocol::replication::ReplicationState;
@@ -70,6 +70,11 @@ pub fn start(mut running: Running, instance: &str, host: Option<&str>) -> Result
     let changed = running.start(instance, host)?;
     let instance = running.system.landscape.find(&instance.name)?;
     let mut report = Report::default();
+    report.warnings.extend(
+        running
+            .hangs(instance)
+            .then(|| format!("it is paused; `fault resume {0}` wakes it, and `stop {0}` ends it", instance.name)),
+    );
     let mut message = format!(
         "{} {} on {}.",
         instance.name,
@@ -104,6 +109,17 @@ pub fn stop(mut running: Running, instance: &str) -> Result<Report> {
         InstanceKind::Application if holds_table => "has stopped, and the lock table is gone with it",
         _ => "has stopped",
     };
-    Ok(Report::done(format!("{} {state}.", instance.name))
-        .with_fields(json!({ "instance": instance.name, "changed": changed })))
+    let mut report = Report::done(format!("{} {state}.", instance.name));
+    if changed && !instance.is_clustered() && !holds_table {
+        let (mut table, mut left) = (running.operator(running.system.landscape.enqueue_instance()), 0);
+        let listed = locks::for_each_entry(&mut table, |entry| {
+            left += usize::from(entry.holding.session.instance() == instance.id && !entry.holding.backup)
+        });
+        let warning = format!(
+            "it could not reach the lock table, so any locks of its sessions stay until `start {}`",
+            instance.name
+        );
+        report.warnings.extend((left > 0 || (listed.is_err() && table.instance.is_clustered())).then_some(warning));
+    }
+    Ok(report.with_fields(json!({ "instance": instance.name, "changed": changed })))
 }

@@ -42,18 +42,24 @@ pub fn run(
 ) -> Result<Report> {
     let (system, mut front_end) = (&running.system, FrontEnd::default());
     let step = Step::Call(arguments.invocation.checked(system, folder.as_deref())?);
-    let mut sessions = Vec::new();
-    for number in 1..=arguments.users {
+    let mut logon = |number: u32, progress: &mut dyn Progress| {
         let holder = Holder::new(&format!("USER{number}"), Holder::DEFAULT_CLIENT, "").map_err(BadInput)?;
         let caller = Caller { holder, folder: folder.clone() };
-        sessions.push(front_end.logon(system, choose_instance(system, None)?, &caller, WorkKind::Dialog, progress)?);
-    }
+        front_end.logon(system, choose_instance(system, None)?, &caller, WorkKind::Dialog, progress)
+    };
+    let mut sessions = (1..=arguments.users).map(|number| logon(number, progress)).collect::<Result<Vec<_>>>()?;
     let (began, mut groups, mut warnings) = (Instant::now(), BTreeMap::<_, u64>::new(), Vec::new());
     let mut tags: Vec<u64> = sessions.iter().map(|session| session.send(step.clone())).collect();
     for round in 1..=arguments.calls {
-        for (session, tag) in sessions.iter().zip(&mut tags) {
+        for ((session, tag), number) in sessions.iter_mut().zip(&mut tags).zip(1..) {
             progress.show("calling", Some(f64::from(round - 1) / f64::from(arguments.calls)));
             let result = session.wait(*tag, progress)?;
+            // A user who was thrown out logs on again, if they can.
+            if result.session_ended
+                && let Ok(next) = logon(number, progress)
+            {
+                *session = next;
+            }
             *tag = session.send(if round < arguments.calls { step.clone() } else { Step::Logoff });
             let answer = match (result.outcome.name(), result.detail) {
                 ("ok", Detail::Returned { value, .. }) => Some(value),

@@ -2,13 +2,16 @@
 
 mod answers;
 mod bench;
+mod diagnose;
 mod explain;
 mod faults;
+mod filters;
 mod front_end;
 mod jobs;
 mod lifecycle;
 mod load;
 mod locks;
+mod log;
 mod profiles;
 mod programs;
 mod report;
@@ -73,36 +76,24 @@ pub enum Command {
     Fault(faults::Action),
     /// Switch the built-in cluster manager on or off
     Ha { switch: Option<Switch> },
-    /// List the locks; also statistics, waits and history
+    /// List the locks; also statistics, waits, history and deletion
     #[command(visible_alias = "sm12")]
-    Locks {
-        #[command(subcommand)]
-        view: Option<locks::View>,
-    },
+    Locks(locks::Arguments),
     /// List the work processes and what they do
     #[command(visible_alias = "sm50")]
-    Processes,
+    Processes(views::ProcessFilter),
     /// List the instances with their addresses and routes
     #[command(visible_alias = "sm51")]
     Instances,
     /// List the sessions, or log a user off
     #[command(visible_alias = "sm04")]
-    Users {
-        #[command(subcommand)]
-        action: Option<users::Action>,
-    },
+    Users(users::Arguments),
     /// List, repeat or delete update requests; switch the update off and on
     #[command(visible_alias = "sm13")]
-    Updates {
-        #[command(subcommand)]
-        action: Option<updates::Action>,
-    },
+    Updates(updates::Arguments),
     /// List, start or cancel batch jobs
     #[command(visible_alias = "sm37")]
-    Jobs {
-        #[command(subcommand)]
-        action: Option<jobs::Action>,
-    },
+    Jobs(jobs::Arguments),
     /// List the programs and check their syntax, or print one
     Programs { name: Option<String> },
     /// Read the database
@@ -115,7 +106,9 @@ pub enum Command {
     Load(load::Arguments),
     /// Show the system log
     #[command(visible_alias = "sm21")]
-    Log,
+    Log(log::Arguments),
+    /// Try a lock from each instance, and say what is wrong and what to do
+    Diagnose(diagnose::Arguments),
     /// Follow one real lock request through the processes
     Trace(trace::Arguments),
     /// Measure the time of a lock and its release
@@ -140,6 +133,29 @@ pub enum Command {
     Join { session: String },
 }
 
+impl Command {
+    /// Whether it changes nothing, and so can be repeated to watch the system.
+    pub fn only_looks(&self) -> bool {
+        match self {
+            Self::Status | Self::Processes(_) | Self::Instances | Self::Sql { .. } | Self::Log(_) => true,
+            Self::Locks(arguments) => match &arguments.view {
+                Some(locks::View::Delete(_)) => false,
+                Some(locks::View::History(history)) => history.switch.is_none(),
+                _ => true,
+            },
+            Self::Users(arguments) => arguments.action.is_none(),
+            Self::Updates(arguments) => arguments.action.is_none(),
+            Self::Jobs(arguments) => matches!(arguments.action, None | Some(jobs::Action::Log { .. })),
+            Self::Diagnose(arguments) => arguments.bundle.is_none(),
+            _ => false,
+        }
+    }
+
+    pub fn follows(&self) -> bool {
+        matches!(self, Self::Log(arguments) if arguments.follow)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Switch {
     On,
@@ -151,6 +167,19 @@ pub trait Progress {
     /// `fraction` is unknown while the command only waits.
     fn show(&mut self, activity: &str, fraction: Option<f64>);
     fn clear(&mut self);
+
+    /// Asks a user who is there to be asked. Otherwise the command is its own consent.
+    fn confirm(&mut self, _facts: &[String], _question: &str) -> bool {
+        true
+    }
+}
+
+/// For work that nobody watches.
+struct Quiet;
+
+impl Progress for Quiet {
+    fn show(&mut self, _: &str, _: Option<f64>) {}
+    fn clear(&mut self) {}
 }
 
 /// A user's place at a lab: it runs their commands, and keeps their sessions between them.
@@ -159,12 +188,19 @@ pub struct Desk {
     /// The folder of the script, whose lock objects and profiles lie beside it.
     pub script_folder: Option<PathBuf>,
     sessions: sessions::Sessions,
+    followed: log::Bookmarks,
     progress: Box<dyn Progress>,
 }
 
 impl Desk {
     pub fn new(lab: Lab, progress: Box<dyn Progress>) -> Self {
-        Self { lab, script_folder: None, sessions: sessions::Sessions::default(), progress }
+        Self {
+            lab,
+            script_folder: None,
+            sessions: sessions::Sessions::default(),
+            followed: Default::default(),
+            progress,
+        }
     }
 
     pub fn run(&mut self, command: &Command) -> Report {
@@ -203,7 +239,7 @@ impl Desk {
 
     fn try_run(&mut self, command: &Command) -> Result<Report> {
         let folder =
-            matches!(command, Command::Jobs { .. } | Command::Programs { .. } | Command::Load(_) | Command::Logon(_))
+            matches!(command, Command::Jobs(_) | Command::Programs { .. } | Command::Load(_) | Command::Logon(_))
                 .then(|| self.folder())
                 .flatten();
         let (lab, progress) = (&self.lab, &mut *self.progress);
@@ -221,16 +257,17 @@ impl Desk {
             Command::Fault(action) => faults::run(lab.running()?, action),
             Command::Ha { switch } => faults::switch_ha(lab.running()?, switch.map(|switch| switch == Switch::On)),
             Command::Status => views::status(&lab.running()?),
-            Command::Processes => views::processes(&lab.running()?),
+            Command::Processes(filter) => views::processes(&lab.running()?, filter),
             Command::Instances => views::instances(&lab.running()?),
-            Command::Users { action } => users::run(&lab.running()?, action.as_ref(), progress),
-            Command::Updates { action } => updates::run(&lab.running()?, action.as_ref()),
-            Command::Jobs { action } => jobs::run(&lab.running()?, action.as_ref(), folder, progress),
+            Command::Users(arguments) => users::run(&lab.running()?, arguments, progress),
+            Command::Updates(arguments) => updates::run(&lab.running()?, arguments),
+            Command::Jobs(arguments) => jobs::run(&lab.running()?, arguments, folder, progress),
             Command::Programs { name } => programs::list(&lab.running()?, name.as_deref(), folder.as_deref()),
             Command::Sql { query } => programs::sql(&lab.running()?, query),
             Command::Load(arguments) => load::run(&lab.running()?, arguments, folder, progress),
-            Command::Log => views::log(&lab.running()?),
-            Command::Locks { view } => locks::run(&lab.running()?, view.as_ref()),
+            Command::Log(arguments) => log::run(&lab.running()?, arguments, &mut self.followed),
+            Command::Diagnose(arguments) => diagnose::run(lab, arguments, progress),
+            Command::Locks(arguments) => locks::run(&lab.running()?, arguments, progress),
             Command::Trace(arguments) => trace::run(&lab.running()?, arguments, progress),
             Command::Bench(arguments) => bench::run(&lab.running()?, arguments, progress),
             Command::Init { landscape, folder } => profiles::init(landscape, folder),

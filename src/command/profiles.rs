@@ -125,7 +125,7 @@ fn write_new(folder: &Path, files: &[(PathBuf, Vec<u8>)]) -> Result<()> {
 }
 
 fn split(folder: &Path, out: &Path, generation: Generation) -> Result<Report> {
-    let Plan { set, checked } = Plan::new(folder, &[])?;
+    let Plan { set, checked, .. } = Plan::new(folder, &[])?;
     let central = checked.landscape.enqueue_instance();
     if central.is_clustered() {
         bail!(BadInput(format!("{} has the central services instance {} already", set.label, central.name)));

@@ -158,6 +158,8 @@ pub enum Format {
     Count,
     Nanos,
     Millis,
+    /// Milliseconds, shown roughly.
+    Age,
     /// Blank unless it is set.
     Flag,
     YesNo,

@@ -8,11 +8,27 @@ use serde_json::json;
 use super::Format::{Flag, Text, Time};
 use super::report::timestamp;
 use super::views::{count, counted, tell_dispatchers};
-use super::{Column, Report, operator_name, unexpected};
+use super::{Column, Report, filters, operator_name, unexpected};
 use crate::lab::{Operator, Running};
 use crate::lock::{Holder, OwnerId};
 use crate::protocol::operator::{DatabaseOrder, Inquiry, Order, Response};
 use crate::protocol::update::{UpdateChoice, UpdateRequest, UpdateState};
+
+#[derive(Clone, Debug, Default, PartialEq, Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub action: Option<Action>,
+    /// Only this user's requests; `*` stands for any text
+    #[arg(long)]
+    user: Option<String>,
+    /// Only those in this state
+    #[arg(long, value_parser = UpdateState::SHOWN)]
+    state: Option<String>,
+    /// Only those committed at least this long ago, such as 10m
+    #[arg(long, value_name = "TIME", value_parser = filters::age)]
+    older_than: Option<std::time::Duration>,
+}
 
 #[derive(Clone, Debug, PartialEq, Subcommand)]
 pub enum Action {
@@ -36,7 +52,7 @@ pub struct Choice {
     user: Option<String>,
 }
 
-pub fn run(running: &Running, action: Option<&Action>) -> Result<Report> {
+pub fn run(running: &Running, arguments: &Arguments) -> Result<Report> {
     let (operator, by) = (&mut running.any_operator(), operator_name());
     let chosen = |Choice { ids, user }: &Choice| UpdateChoice { ids: ids.clone(), user: user.clone() };
     let mut moved = |order, done| {
@@ -46,8 +62,8 @@ pub fn run(running: &Running, action: Option<&Action>) -> Result<Report> {
                 .with_fields(json!({ "count": count })),
         )
     };
-    let report = match action {
-        None => return list(operator),
+    let report = match &arguments.action {
+        None => return list(operator, arguments),
         Some(Action::Repeat(choice)) => moved(DatabaseOrder::RepeatUpdates { choice: chosen(choice), by }, "Started")?,
         Some(Action::Delete(choice)) => moved(DatabaseOrder::DeleteUpdates { choice: chosen(choice), by }, "Deleted")?,
         Some(switch) => {
@@ -66,7 +82,22 @@ pub fn run(running: &Running, action: Option<&Action>) -> Result<Report> {
 
 const DEACTIVATED: &str = "The update is deactivated: requests wait and keep their locks until `updates activate`.";
 
-fn list(operator: &mut Operator) -> Result<Report> {
+/// Also says whether the update is active.
+pub fn requests(operator: &mut Operator) -> Result<(Vec<UpdateRequest>, bool)> {
+    let (mut all, mut cursor) = (Vec::new(), 0);
+    loop {
+        let Response::Updates { requests, active, next } =
+            operator.ask(&Order::Database(DatabaseOrder::Updates { cursor }))?
+        else {
+            return Err(unexpected());
+        };
+        all.extend(requests);
+        let Some(next) = next else { return Ok((all, active)) };
+        cursor = next;
+    }
+}
+
+fn list(operator: &mut Operator, wanted: &Arguments) -> Result<Report> {
     #[derive(Serialize)]
     struct Row {
         id: String,
@@ -96,12 +127,7 @@ fn list(operator: &mut Operator) -> Result<Report> {
     let row = |UpdateRequest { id, caller, instance, created_us, modules, state, message }| Row {
         id: id.to_string(),
         user: caller.holder.user().into(),
-        state: match state {
-            UpdateState::Init | UpdateState::Held => "init",
-            UpdateState::Applied | UpdateState::Failed | UpdateState::Deleted => "releasing",
-            UpdateState::Released => "v1_done",
-            UpdateState::Error | UpdateState::ErrorV2 => "error",
-        },
+        state: state.shown(),
         part: if matches!(state, UpdateState::Released | UpdateState::ErrorV2) { "V2" } else { "V1" },
         held: state == UpdateState::Held,
         instance,
@@ -115,21 +141,24 @@ fn list(operator: &mut Operator) -> Result<Report> {
             .join(", "),
         message,
     };
-    let (mut rows, mut cursor, mut is_active) = (Vec::new(), Some(0), true);
-    while let Some(at) = cursor {
-        let Response::Updates { requests, active, next } =
-            operator.ask(&Order::Database(DatabaseOrder::Updates { cursor: at }))?
-        else {
-            return Err(unexpected());
-        };
-        rows.extend(requests.into_iter().map(row));
-        (cursor, is_active) = (next, active);
-    }
+    let ((requests, is_active), now_us) = (requests(operator)?, crate::os::clock::wall_us());
+    let passes = |request: &UpdateRequest| {
+        filters::fits(&wanted.user, request.caller.holder.user())
+            && filters::fits(&wanted.state, request.state.shown())
+            && wanted
+                .older_than
+                .is_none_or(|least| u128::from(now_us.saturating_sub(request.created_us)) >= least.as_micros())
+    };
+    let rows: Vec<Row> = requests.into_iter().filter(passes).map(row).collect();
     let held = rows
         .iter()
         .any(|row| row.held)
         .then_some("Held requests are from before the start (rdisp/vbstart = 0), and wait for `updates repeat`.");
     let report =
         Report { message: (!is_active).then_some(DEACTIVATED).or(held).map(String::from), ..Report::default() };
-    Ok(report.with_fields(json!({ "active": is_active })).with_rows(rows, COLUMNS, "No update request is open."))
+    Ok(report.with_fields(json!({ "active": is_active })).with_rows(
+        rows,
+        COLUMNS,
+        if *wanted == Arguments::default() { "No update request is open." } else { "No request matches." },
+    ))
 }

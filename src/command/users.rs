@@ -3,20 +3,39 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 use serde::Serialize;
 use serde_json::json;
 
-use super::Format::{Millis, Text, Time, YesNo};
+use super::Format::{Age, Text, Time, YesNo};
 use super::report::timestamp;
 use super::views::{counted, gather, tell_dispatchers};
-use super::{Column, Progress, Report, operator_name, unexpected, wait_for};
+use super::{Column, Progress, Report, filters, operator_name, unexpected, wait_for};
 use crate::lab::{Operator, Running};
 use crate::lock::Holder;
 use crate::os::clock;
 use crate::protocol::operator::{Inquiry, Order, Response, UserSession};
 
 const RELEASE_PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, Default, PartialEq, Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub action: Option<Action>,
+    /// Only this user's sessions; `*` stands for any text
+    #[arg(long)]
+    user: Option<String>,
+    /// Only this instance's
+    #[arg(long, visible_alias = "instance", value_name = "INSTANCE")]
+    on: Option<String>,
+    /// Only those whose line was cut
+    #[arg(long)]
+    disconnected: bool,
+    /// Only those that have been idle for at least this long, such as 10m
+    #[arg(long, value_name = "TIME", value_parser = filters::age)]
+    idle: Option<Duration>,
+}
 
 #[derive(Clone, Debug, PartialEq, Subcommand)]
 pub enum Action {
@@ -30,8 +49,8 @@ pub enum Action {
     },
 }
 
-pub fn run(running: &Running, action: Option<&Action>, progress: &mut dyn Progress) -> Result<Report> {
-    let Some(Action::Logoff { user, reason }) = action else { return Ok(list(running)) };
+pub fn run(running: &Running, arguments: &Arguments, progress: &mut dyn Progress) -> Result<Report> {
+    let Some(Action::Logoff { user, reason }) = &arguments.action else { return list(running, arguments) };
     let why =
         format!("by {}{}", operator_name(), reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default());
     let (sessions, mut report) = tell_dispatchers(running, &Inquiry::LogOff { user: user.clone(), why });
@@ -49,7 +68,7 @@ pub fn run(running: &Running, action: Option<&Action>, progress: &mut dyn Progre
     Ok(report.with_fields(json!({ "sessions": sessions })))
 }
 
-fn sessions(operator: &mut Operator) -> Result<Vec<UserSession>> {
+pub fn sessions(operator: &mut Operator) -> Result<Vec<UserSession>> {
     let mut all: Vec<UserSession> = Vec::new();
     loop {
         let after = all.last().map(|last| last.id);
@@ -61,7 +80,7 @@ fn sessions(operator: &mut Operator) -> Result<Vec<UserSession>> {
     }
 }
 
-fn list(running: &Running) -> Report {
+fn list(running: &Running, wanted: &Arguments) -> Result<Report> {
     #[derive(Serialize)]
     struct Row {
         user: String,
@@ -82,7 +101,7 @@ fn list(running: &Running) -> Report {
         Column("tcode", "Transaction", Text),
         Column("connected", "Connected", YesNo),
         Column("since", "Logged on", Time),
-        Column("idle_ms", "Idle", Millis),
+        Column("idle_ms", "Idle", Age),
     ];
     let (answers, report) = gather(running, sessions);
     let row = |UserSession { id, holder, connected, busy, age_ms, idle_ms }| Row {
@@ -96,9 +115,17 @@ fn list(running: &Running) -> Report {
         since: timestamp(clock::wall_us().saturating_sub(age_ms.saturating_mul(1000))),
         idle_ms,
     };
-    report.with_rows(
-        answers.into_iter().flat_map(|(_, sessions)| sessions).map(row).collect(),
+    let is_on = filters::on(&running.system.landscape, &wanted.on)?;
+    let passes = |session: &UserSession| {
+        is_on(session.id.instance())
+            && filters::fits(&wanted.user, session.holder.user())
+            && !(wanted.disconnected && session.connected)
+            && wanted.idle.is_none_or(|least| Duration::from_millis(session.idle_ms) >= least)
+    };
+    let if_none = if *wanted == Arguments::default() { "Nobody is logged on." } else { "No session matches." };
+    Ok(report.with_rows(
+        answers.into_iter().flat_map(|(_, sessions)| sessions).filter(passes).map(row).collect(),
         COLUMNS,
-        "Nobody is logged on.",
-    )
+        if_none,
+    ))
 }

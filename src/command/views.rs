@@ -1,18 +1,18 @@
-//! The operator's views of processes, instances and the system log.
+//! The operator's views of processes and instances.
 
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 
-use super::Format::{Count, Flag, Id, Millis, Nanos, Text, Time};
-use super::report::{Unreached, timestamp};
-use super::{Column, Report, faults, unexpected};
-use crate::journal::Record;
+use super::Format::{Count, Flag, Id, Millis, Nanos, Text};
+use super::report::Unreached;
+use super::{Column, Report, faults, filters, unexpected};
+
 use crate::lab::{Operator, Running};
 use crate::landscape::{Generation, Instance, Service, System};
 use crate::protocol::dispatch::HoldReason;
 use crate::protocol::enqueue::Route;
-use crate::protocol::operator::{Cursor, Inquiry, JournalKind, Order, Process, Response, WorkProcessState};
+use crate::protocol::operator::{Inquiry, Order, Process, Response, WorkProcessState};
 use crate::protocol::{Role, WorkKind};
 
 pub fn counted(count: usize, noun: &str) -> String {
@@ -47,7 +47,7 @@ pub(super) fn count(operator: &mut Operator, order: &Order) -> Result<u64> {
     Ok(count)
 }
 
-fn ask_processes(operator: &mut Operator) -> Result<(Vec<Process>, Vec<String>)> {
+pub(super) fn ask_processes(operator: &mut Operator) -> Result<(Vec<Process>, Vec<String>)> {
     let Response::Processes { processes, warnings } = operator.ask(&Order::Processes)? else {
         return Err(unexpected());
     };
@@ -126,6 +126,7 @@ pub(super) struct InstanceRow {
     services: String,
     state: &'static str,
     sapcontrol_url: Option<String>,
+    metrics_url: String,
 }
 
 pub(super) const INSTANCE_COLUMNS: &[Column] = &[
@@ -163,6 +164,7 @@ pub(super) fn instance_row(system: &System, instance: &Instance, state: &'static
         services: services.join(", "),
         state,
         sapcontrol_url: None,
+        metrics_url: format!("http://{}/metrics", system.address(instance, Service::Http)),
     }
 }
 
@@ -182,7 +184,23 @@ pub fn instances(running: &Running) -> Result<Report> {
     Ok(report.with_rows(running.system.landscape.instances.iter().map(row).collect(), INSTANCE_COLUMNS, ""))
 }
 
-pub fn processes(running: &Running) -> Result<Report> {
+#[derive(Clone, Debug, PartialEq, clap::Args)]
+pub struct ProcessFilter {
+    /// Only this instance's
+    #[arg(long, visible_alias = "instance", value_name = "INSTANCE")]
+    on: Option<String>,
+    /// Only this type
+    #[arg(long = "type", value_name = "TYPE", ignore_case = true, value_parser = WorkKind::ALL.map(|kind| kind.role().abbreviation()))]
+    kind: Option<String>,
+    /// Only those that work for this user
+    #[arg(long)]
+    user: Option<String>,
+    /// Only those that are not waiting
+    #[arg(long)]
+    busy: bool,
+}
+
+pub fn processes(running: &Running, wanted: &ProcessFilter) -> Result<Report> {
     #[derive(Serialize)]
     struct Row {
         instance: String,
@@ -219,12 +237,7 @@ pub fn processes(running: &Running) -> Result<Report> {
         role: state.kind.role(),
         kind: state.kind.role().abbreviation(),
         pid: state.pid,
-        status: match state {
-            WorkProcessState { pid: None, .. } => "Ended",
-            WorkProcessState { hold: Some(_), .. } => "On Hold",
-            WorkProcessState { busy_ms: Some(_), .. } => "Running",
-            _ => "Waiting",
-        },
+        status: state.status(),
         reason: state.hold.map(|reason| match reason {
             HoldReason::Enqueue => "ENQ",
             HoldReason::Update => "UPD",
@@ -242,63 +255,12 @@ pub fn processes(running: &Running) -> Result<Report> {
         };
         Ok(states.into_iter().map(|state| row(operator.instance, state)).collect::<Vec<_>>())
     });
-    Ok(report.with_rows(answers.into_iter().flat_map(|(_, rows)| rows).collect(), COLUMNS, "No work process runs."))
-}
-
-/// All that a journal holds, oldest first.
-pub(super) fn read_journal(operator: &mut Operator, journal: JournalKind) -> Result<Vec<Record>> {
-    // More than a journal holds. One that is written faster than it is read must not keep us for ever.
-    const MAX_PAGES: usize = 40;
-    let (mut records, mut cursor) = (Vec::new(), Cursor::default());
-    for _ in 0..MAX_PAGES {
-        let Response::Journal { lines, next } = operator.ask(&Order::Journal { journal, cursor })? else {
-            return Err(unexpected());
-        };
-        if lines.is_empty() {
-            break;
-        }
-        records.extend(lines.iter().filter_map(|line| Record::parse(line)));
-        cursor = next;
-    }
-    Ok(records)
-}
-
-pub fn log(running: &Running) -> Result<Report> {
-    #[derive(Serialize)]
-    struct Row {
-        time: String,
-        /// None for the cluster manager and for faults.
-        instance: Option<String>,
-        pid: u32,
-        severity: &'static str,
-        text: String,
-        event: crate::protocol::event::Event,
-    }
-    const COLUMNS: &[Column] = &[
-        Column("time", "Time", Time),
-        Column("instance", "Instance", Text),
-        Column("severity", "Severity", Text),
-        Column("text", "Text", Text),
-    ];
-    let (answers, report) = gather(running, |operator| read_journal(operator, JournalKind::SystemLog));
-    let row = |instance: Option<&Instance>, Record { time_us, pid, event, .. }| Row {
-        time: timestamp(time_us),
-        instance: instance.map(|instance| instance.name.clone()),
-        pid,
-        severity: event.severity(),
-        text: event.to_string(),
-        event,
+    let is_on = filters::on(&running.system.landscape, &wanted.on)?;
+    let rows = answers.into_iter().filter(|(instance, _)| is_on(instance.id)).flat_map(|(_, rows)| rows);
+    let passes = |row: &Row| {
+        filters::fits(&wanted.kind, row.kind)
+            && filters::fits(&wanted.user, row.user.as_deref().unwrap_or_default())
+            && (row.busy_ms.is_some() || !wanted.busy)
     };
-    let mut rows: Vec<Row> = answers
-        .into_iter()
-        .flat_map(|(instance, records)| records.into_iter().map(move |record| row(Some(instance), record)))
-        .collect();
-    rows.extend(
-        read_journal(&mut running.any_operator(), JournalKind::Lab)
-            .unwrap_or_default()
-            .into_iter()
-            .map(|record| row(None, record)),
-    );
-    rows.sort_by(|a, b| a.time.cmp(&b.time));
-    Ok(report.with_rows(rows, COLUMNS, "The system log is empty."))
+    Ok(report.with_rows(rows.filter(passes).collect(), COLUMNS, "No work process matches."))
 }

@@ -141,7 +141,7 @@ impl Database {
         })
     }
 
-    fn active_jobs(&self) -> Result<Vec<Job>> {
+    pub fn active_jobs(&self) -> Result<Vec<Job>> {
         self.rows("SELECT * FROM enqlab_jobs WHERE state = 'active'", [], job_in)
     }
 

@@ -23,7 +23,9 @@ pub use self::distance::Distance;
 pub use self::updates::{Fate, Stored};
 use crate::lock::Holder;
 use crate::os::signals::Interruptible;
+use crate::protocol::job::JobState;
 use crate::protocol::program::Caller;
+use crate::protocol::update::UpdateState;
 
 #[derive(Debug, thiserror::Error)]
 pub enum DatabaseError {
@@ -175,6 +177,17 @@ impl Database {
     ) -> Result<Option<T>> {
         self.round_trip()?;
         Ok(self.connection.prepare_cached(sql)?.query_map(parameters, read)?.next().transpose()?)
+    }
+
+    /// How many update requests are in each state.
+    pub fn count_updates(&self) -> Result<Vec<(UpdateState, u32)>> {
+        self.rows("SELECT state, count(*) FROM enqlab_updates GROUP BY state", [], |row| {
+            Ok((state_in(row)?, row.get(1)?))
+        })
+    }
+
+    pub fn count_jobs(&self) -> Result<Vec<(JobState, u32)>> {
+        self.rows("SELECT state, count(*) FROM enqlab_jobs GROUP BY state", [], |row| Ok((state_in(row)?, row.get(1)?)))
     }
 
     /// A value of the key-value table.

@@ -11,6 +11,7 @@ use crate::lock::{OwnerId, Scope, Slot, Verdict};
 use crate::os::slots::Slots;
 use crate::protocol::enqueue::{Answer, Attempt, Cause, Operation, Requester, Unreachable};
 use crate::protocol::event::Event;
+use crate::protocol::operator::Intervention;
 
 /// A program that loops on a full table must not flush the system log.
 const OVERFLOWS_LOGGED_PER_SECOND: u32 = 20;
@@ -166,7 +167,39 @@ impl Desk {
         Verdict::Done
     }
 
-    pub fn end_update(&mut self, table: &mut Table, update: OwnerId, cause: Cause) {
+    /// Says whether anything was changed.
+    pub fn intervene(&mut self, table: &mut Table, intervention: &Intervention) -> bool {
+        match intervention {
+            Intervention::ReleaseInherited(update) => self.end_update(table, *update, Cause::UpdateDeleted),
+            Intervention::Delete { entry, .. } if !table.delete(entry) => {}
+            Intervention::Delete { entry, by, reason } => {
+                history::releases(table, Cause::Deleted, &mut self.events);
+                // Its request still needs it, so nothing would release it again after a reload.
+                if let Some(update) = entry.holding.owner(Slot::Update).filter(|_| entry.holding.backup) {
+                    let saved = if table.is_heir(update) {
+                        self.backup.inherit(table, update)
+                    } else {
+                        self.backup.release(table, update)
+                    };
+                    self.events.extend(saved.err().map(|cause| Event::BackupFailed { cause }));
+                }
+                let (lock, user) =
+                    (format!("{} {}", entry.holding.mode.letter(), entry.key), entry.holder.user().into());
+                self.events.push(Event::LockDeleted {
+                    lock,
+                    user,
+                    inherited: entry.holding.backup,
+                    by: by.clone(),
+                    reason: reason.clone(),
+                });
+            }
+        }
+        let changed = table.changed_entries().len() > 0;
+        table.commit();
+        changed
+    }
+
+    fn end_update(&mut self, table: &mut Table, update: OwnerId, cause: Cause) {
         if table.is_heir(update) {
             self.release_inherited(table, update);
             table.count(Counter::DequeueAllRequests, 1);

@@ -8,12 +8,12 @@ use super::table::{Counter, LockTable, Table};
 use super::{Store, waits};
 use crate::journal::Journal;
 use crate::landscape::System;
-use crate::lock::{Entry, OwnerId, Verdict};
+use crate::lock::{Entry, Verdict};
 use crate::os::failpoint;
 use crate::os::guarded::{Guarded, MutexError};
-use crate::protocol::enqueue::{Answer, Attempt, Cause, Operation, Request, Requester, Unreachable};
-use crate::protocol::event::Event;
-use crate::protocol::operator::{JournalKind, Statistics, Wait};
+use crate::protocol::enqueue::{Answer, Attempt, Operation, Request, Requester, Unreachable};
+use crate::protocol::event::{Event, Share};
+use crate::protocol::operator::{Intervention, JournalKind, Statistics, Wait};
 use crate::protocol::replication::Item;
 
 /// After this, a commit syncs by itself: the process whose turn it is may be paused.
@@ -199,12 +199,12 @@ impl Service {
         answer
     }
 
-    /// For an operator, who deletes the request.
-    pub fn release_inherited(&mut self, update: OwnerId) -> Result<(), MutexError> {
-        self.enter(|table, desk| {
-            desk.end_update(table, update, Cause::UpdateDeleted);
-            table.commit();
-        })
+    pub fn intervene(&mut self, intervention: &Intervention) -> Result<bool, MutexError> {
+        self.enter(|table, desk| desk.intervene(table, intervention))
+    }
+
+    pub fn largest_owners(&mut self) -> Result<Vec<Share>, MutexError> {
+        self.enter(|table, _| table.largest_owners(3))
     }
 
     pub fn page(&mut self, cursor: u32) -> Result<(Vec<Entry>, Option<u32>), MutexError> {

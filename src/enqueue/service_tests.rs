@@ -1,7 +1,7 @@
 use super::*;
 use crate::landscape::{LabFolder, ProfileSet, check};
 use crate::lock::{Holder, InstanceId, Key, LockRequest, Mode, Owners, Scope, SessionId, Slot};
-use crate::protocol::enqueue::Ticket;
+use crate::protocol::enqueue::{Cause, Ticket};
 
 fn service() -> (Service, tempfile::TempDir) {
     let folder = tempfile::tempdir().unwrap();

@@ -3,7 +3,7 @@
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 
 use super::Running;
 use super::running::require_up;
@@ -50,7 +50,8 @@ impl Running<'_> {
                 instance.host.name
             )));
         }
-        require_up(&self.system, host)?;
+        require_up(&self.system, host)
+            .map_err(|error| anyhow!("{error}, and `enqlab start {name} --on HOST` takes another"))?;
         if host != instance.host.id {
             self.wipe_out(&[instance])?;
             board.set_place(instance.id, host);

@@ -53,6 +53,10 @@ impl Lab {
         self.folder.path()
     }
 
+    pub fn folder(&self) -> &LabFolder {
+        &self.folder
+    }
+
     pub fn is_throw_away(&self) -> bool {
         self.throw_away
     }

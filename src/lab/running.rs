@@ -111,6 +111,12 @@ impl Running<'_> {
         self.occupant(instance, instance.main_role()).is_some()
     }
 
+    pub fn hangs(&self, instance: &Instance) -> bool {
+        self.occupant(instance, instance.main_role())
+            .and_then(|occupant| process::Stat::read(occupant.pid))
+            .is_some_and(|stat| stat.is_paused())
+    }
+
     pub fn cluster_manager(&self) -> Option<u32> {
         self.occupant(self.system.landscape.enqueue_instance(), Role::ClusterManager).map(|occupant| occupant.pid)
     }

@@ -27,6 +27,7 @@ use crate::source::Findings;
 pub struct Plan {
     pub set: ProfileSet,
     pub checked: Checked,
+    overrides: Vec<Override>,
 }
 
 impl Plan {
@@ -36,7 +37,7 @@ impl Plan {
         if let Origin::Folder(_) = set.origin {
             Catalog::load([landscape])?;
         }
-        Ok(Self { set, checked })
+        Ok(Self { set, checked, overrides: overrides.into() })
     }
 }
 
@@ -97,6 +98,11 @@ impl Lab {
             Journal::new(system.journal(holder, JournalKind::SystemLog)).write(Event::BackupFailed { cause });
         }
         system.last_start = last_start(&system)?;
+        let _ = std::fs::remove_dir_all(self.folder.profiles());
+        create_private_folder(&self.folder.profiles())?;
+        for (name, text) in landscape::redact(&plan.set, &plan.overrides) {
+            std::fs::write(self.folder.profiles().join(name), text).context("cannot write into the lab's folder")?;
+        }
         system.tether = self.throw_away.then(std::process::id);
         system.board = Board::create(&self.folder.board_file(), &system.landscape)
             .context("cannot write into the lab's folder")?;

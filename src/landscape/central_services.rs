@@ -115,17 +115,28 @@ pub fn assemble(
             Some(values.about(switch, warning.help("add the profile of an ERS instance")))
         }
         (true, Some(Draft { instance, .. }), None) if generation == Generation::Ensa2 => {
-            let warning = Finding::warning(
-                "no replicator is where this and enq/replicatorinst point, so a failure loses the locks",
-            );
+            let warning = Finding::warning("no replicator is where this points, so a failure loses the locks");
+            let parameter = if values.text(REPLICATOR_HOST).is_none_or(|host| is_on(instance, host)) {
+                REPLICATOR_NUMBER
+            } else {
+                REPLICATOR_HOST
+            };
             let host = instance.virtual_host.as_ref().map_or("", |host| &host.0);
-            Some(values.about(REPLICATOR_HOST, warning.help(format!("{} has the host name {host}", instance.name))))
+            Some(values.about(
+                parameter,
+                warning.help(format!("{} is instance {:02} on {host}", instance.name, instance.number)),
+            ))
         }
         (false, Some(Draft { instance, .. }), _) => {
-            Some(values.about(
-                switch,
-                Finding::warning(format!("replication is off, so {} never gets a replica", instance.name)),
-            ))
+            let warning = Finding::warning(format!("replication is off, so {} never gets a replica", instance.name));
+            let other = if generation == Generation::Ensa1 { REPLICATION_2 } else { REPLICATION_1 };
+            Some(match values.number(other) {
+                Some(1) => values.about(
+                    other,
+                    warning.help(format!("this is the other generation's switch; set {} = TRUE", switch.name)),
+                ),
+                _ => values.about(switch, warning),
+            })
         }
         (true, _, Some(Draft { instance, values })) if instance.host == server.host => {
             let message = format!(
@@ -137,6 +148,26 @@ pub fn assemble(
         }
         _ => None,
     });
+    let (ours, theirs) = if generation == Generation::Ensa1 {
+        (1, ["enq_server", "enq_replicator"])
+    } else {
+        (2, ["enserver", "enrepserver"])
+    };
+    for Draft { instance, values } in drafts.iter().filter(|draft| draft.instance.is_clustered()) {
+        let program = theirs.iter().find(|program| values.mentions(program));
+        findings.extend(program.map(|program| {
+            Finding::warning(format!(
+                "{} starts {program}, but the system is ENSA{ours}, as the lab runs it",
+                instance.name
+            ))
+        }));
+    }
+    if values.mentions_name("max_locks") && !values.is_written(TABLE_SIZE) {
+        findings.push(
+            Finding::warning("the lab does not read max_locks, so the table holds 3,715 locks")
+                .help("set enque/table_size"),
+        );
+    }
     let mut cluster: Vec<_> =
         drafts.iter().filter(|draft| draft.instance.is_clustered()).map(|draft| draft.instance.host.id).collect();
     cluster.extend(

@@ -31,6 +31,11 @@ impl LabFolder {
         self.run().join("system.json")
     }
 
+    /// The profiles that the system was started from, without their secrets.
+    pub fn profiles(&self) -> PathBuf {
+        self.run().join("profiles")
+    }
+
     pub fn board_file(&self) -> PathBuf {
         self.run().join("board")
     }

@@ -107,6 +107,7 @@ parameters! {
     HA_TIMEOUT "enqlab/ha_timeout", Number { min: 100, max: 3_600_000 }, Is("4000"),
         "Milliseconds of silence after which the cluster manager fences the enqueue server";
     DATABASE_TIMEOUT "enqlab/db_timeout", Seconds, Is("30"), "How long a step waits for the database";
+    STALE_AGE "enqlab/stale_lock_age", Seconds, Is("1H"), "The age from which a dialog lock is marked as stale";
     HISTORY "enqlab/lock_history", Switch, Is("FALSE"), "Whether `locks history` records from the start";
 }
 
@@ -158,6 +159,9 @@ impl Kind {
     pub fn parse(self, text: &str) -> Result<Value, String> {
         let upper = text.to_ascii_uppercase();
         let number = |text: &str| text.parse::<u64>().ok();
+        if let (Number { .. } | TableSize | Seconds, Some(value)) = (self, super::formula::evaluate(text)) {
+            return self.parse(&value.to_string());
+        }
         let value = match self {
             SystemId => is_system_id(text).then_some(Value::Text(upper)),
             InstanceName => is_instance_name(text).then_some(Value::Text(upper)),

@@ -90,8 +90,12 @@ impl ProfileSet {
         }
         let (folder, mut names) = list_folder(wanted).map_err(|error| unreadable(wanted, &error))?;
         names.sort();
+        // A copy may also be called LAB_D01_app1_old.
+        let is_copy = |name: &str| {
+            name.match_indices('_').skip(2).any(|(end, _)| names.iter().any(|other| *other == name[..end]))
+        };
         let (profiles, others): (Vec<_>, Vec<_>) =
-            names.into_iter().partition(|name| !matches!(classify(name), FileKind::Other));
+            names.iter().cloned().partition(|name| !matches!(classify(name), FileKind::Other) && !is_copy(name));
         if profiles.len() > MAX_INSTANCES + 1 {
             return Err(Finding::error(format!(
                 "{label} has more than the limit of {MAX_INSTANCES} instance profiles"
@@ -162,6 +166,7 @@ fn passed_over(mut names: Vec<String>) -> Option<Finding> {
     let more = names.len().saturating_sub(LISTED);
     names.truncate(LISTED);
     names.extend((more > 0).then(|| format!("and {more} more")));
-    let message = format!("not read, as not named DEFAULT.PFL or SID_INSTANCE_host: {}", names.join(", "));
+    let message =
+        format!("not read, as not named DEFAULT.PFL or SID_INSTANCE_host, or as copies: {}", names.join(", "));
     (!names.is_empty()).then(|| Finding::new(Severity::Note, message))
 }

@@ -71,7 +71,7 @@ pub fn split_ascs(set: &ProfileSet, checked: &Checked, generation: Generation) -
         );
         central += "enq/server/replication/enable = TRUE\n";
     }
-    let moved = [p::TABLE_SIZE, p::BACKUP_FILE, p::HISTORY, p::UPDATE_START];
+    let moved = [p::MESSAGE_PORT, p::INTERNAL_PORT, p::TABLE_SIZE, p::BACKUP_FILE, p::HISTORY, p::UPDATE_START];
     for value in checked
         .values
         .iter()
@@ -106,7 +106,13 @@ fn rewrite(file: &str, old: &str, added: &str, edits: &mut Vec<Edit>) -> String 
         edits.push(Edit { file: file.into(), change, line: lines.len() + 1, text: text.trim().into() })
     };
     for line in old.lines() {
-        if line.split_once('=').is_some_and(|(name, _)| OUTDATED.iter().any(|outdated| outdated.name == name.trim())) {
+        let starts_message_server =
+            !line.trim_start().starts_with('#') && ["msg_server", "$(_MS)"].iter().any(|word| line.contains(word));
+        if starts_message_server
+            || line
+                .split_once('=')
+                .is_some_and(|(name, _)| OUTDATED.iter().any(|outdated| outdated.name == name.trim()))
+        {
             note("removed", &lines, line);
             lines.push(format!("# Before the ASCS split: {line}"));
         } else {

@@ -35,6 +35,8 @@ pub enum Service {
     Dispatcher,
     /// The start service, for operators.
     Control,
+    /// The start service, for monitoring tools.
+    Http,
     /// The message server, for front ends.
     Logon,
     /// The message server, for instances.
@@ -50,8 +52,9 @@ impl Landscape {
         match service {
             Service::Replication if instance.kind == InstanceKind::CentralServices => 3300 + number,
             Service::Dispatcher | Service::Enqueue | Service::Replication => 3200 + number,
-            // Beside 5NN13 and 5NN14, which belong to SAP's control web service.
+            // Beside 5NN13 and 5NN14, the ports of SAP's control web service.
             Service::Control => 50_015 + 100 * number,
+            Service::Http => 50_013 + 100 * number,
             Service::Logon => self.message_ports[0],
             Service::Internal => self.message_ports[1],
         }
@@ -68,10 +71,9 @@ impl Landscape {
             (InstanceKind::Replicator, Some(Generation::Ensa2)) => &[Service::Control, Service::Replication],
             (InstanceKind::Replicator, _) => &[Service::Control],
         };
-        let own = self
-            .instances
-            .iter()
-            .flat_map(move |instance| of(instance).iter().map(move |&service| (instance, service)));
+        let own = self.instances.iter().flat_map(move |instance| {
+            of(instance).iter().chain(&[Service::Http]).map(move |&service| (instance, service))
+        });
         own.chain([Service::Logon, Service::Internal].map(|service| (self.message_instance(), service)))
     }
 }
@@ -197,12 +199,21 @@ impl System {
             (host(instance), host(landscape.message_instance()), host(landscape.enqueue_instance()));
         let mut links =
             if landscape.route(instance) == Route::Inline { Vec::new() } else { vec![(own, relay), (relay, table)] };
-        links.extend(landscape.replicator().map(|replicator| (table, host(replicator))));
+
         links.extend(with_database.then_some((own, HostId::DATABASE)));
+        let replicated = landscape.replicator().map(|replicator| (table, host(replicator)));
+        links.extend(replicated);
         links.retain(|&(a, b)| !self.board.link(a, b).round_trip.is_zero());
         let round_trips = || links.iter().map(|&(a, b)| (a, b, self.board.link(a, b).round_trip));
         let listed: Vec<String> = round_trips()
-            .map(|(a, b, time)| format!("{time:?} between {} and {}", landscape.host_name(a), landscape.host_name(b)))
+            .map(|(a, b, time)| {
+                format!(
+                    "{time:?} between {} and {}{}",
+                    landscape.host_name(a),
+                    landscape.host_name(b),
+                    if Some((a, b)) == replicated { " while replication is active" } else { "" }
+                )
+            })
             .collect();
         let sentence = || {
             format!(

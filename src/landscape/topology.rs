@@ -23,8 +23,8 @@ const COMMAND_LINE: &str = "--set";
 /// `--set NAME=VALUE`
 #[derive(Clone, Debug, PartialEq)]
 pub struct Override {
-    name: String,
-    value: String,
+    pub(super) name: String,
+    pub(super) value: String,
 }
 
 impl FromStr for Override {

@@ -34,7 +34,9 @@ pub struct Values<'a> {
 
 fn built_in(file: &FileName, number: &str) -> Profile {
     let mut profile = Profile::empty("default");
+    let cpus = std::thread::available_parallelism().map_or(1, usize::from).to_string();
     let given = [
+        ("CPU_COUNT", cpus.as_str()),
         ("SAPSYSTEMNAME", file.sid.as_str()),
         ("INSTANCE_NAME", &file.instance),
         ("SAPSYSTEM", number),
@@ -265,6 +267,11 @@ impl<'a> Values<'a> {
     /// Whether a value in the instance's own profile has this text, as a start line has a program's name.
     pub fn mentions(&self, text: &str) -> bool {
         self.layers[1].definitions.iter().any(|definition| definition.value.contains(text))
+    }
+
+    /// Whether any profile has this text in a name or a value.
+    pub fn mentions_name(&self, text: &str) -> bool {
+        self.mentions(text) || self.written_names().any(|name| name.contains(text))
     }
 
     pub fn profile_label(&self) -> &str {

@@ -158,6 +158,12 @@ pub fn collect_children() {
     while waitpid(None, Some(WaitPidFlag::WNOHANG)).is_ok_and(|status| status != WaitStatus::StillAlive) {}
 }
 
+/// Waits this long, unless whoever reads from it goes away. Says whether they did.
+pub fn wait_for_hang_up(sink: &impl AsFd, time: Duration) -> bool {
+    poll(&mut [PollFd::new(sink.as_fd(), PollFlags::empty())], PollTimeout::try_from(time).unwrap_or(PollTimeout::MAX))
+        .is_ok_and(|ready| ready > 0)
+}
+
 pub fn wait_readable(source: &impl AsFd, patience: Option<Duration>) -> bool {
     let started = Instant::now();
     loop {

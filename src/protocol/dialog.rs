@@ -39,6 +39,8 @@ pub enum Step {
     Leave,
     Logoff,
     Probe(Probe),
+    /// A probe that tries only once to reach the lock table.
+    Diagnose(Probe),
 }
 
 impl Step {

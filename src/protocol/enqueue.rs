@@ -90,6 +90,7 @@ pub enum Cause {
     Operator,
     Keepalive,
     AutoLogout,
+    Deleted,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

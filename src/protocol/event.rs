@@ -117,6 +117,13 @@ pub enum Event {
     ReplicatorRefused {
         replicator: String,
     },
+    LockDeleted {
+        lock: String,
+        user: String,
+        inherited: bool,
+        by: String,
+        reason: Option<String>,
+    },
     Cluster {
         text: String,
     },
@@ -182,6 +189,7 @@ impl Event {
             | Self::UpdateDeleted { .. }
             | Self::Disconnected { .. }
             | Self::LoggedOff { .. } => "warning",
+            Self::LockDeleted { .. } => "warning",
             Self::ReplicationLost { .. } => "error",
             Self::ReplicaUnused { .. } | Self::ReplicatorRefused { .. } | Self::Cluster { .. } | Self::Fault { .. } => {
                 "warning"
@@ -294,14 +302,25 @@ impl fmt::Display for Event {
                 time_us / 1000
             ),
             Self::ReplicationActive { batches, .. } => {
-                write!(out, "Enqueue: Replication is active again. Missed batches: {batches}.")
+                write!(
+                    out,
+                    "Enqueue: Replication is active again, without a transfer. Batches to catch up on: {batches}."
+                )
             }
             Self::ReplicationLost { why } => write!(
                 out,
-                "Enqueue: Replication is inactive: {why}. A failure of the enqueue server would now lose the locks."
+                "Enqueue: Replication is inactive: {why}. From the next change on, a failure of the enqueue server loses the locks."
             ),
             Self::ReplicatorRefused { replicator } => {
                 write!(out, "Enqueue: Connect received, but already connected. The replicator {replicator} is refused.")
+            }
+            Self::LockDeleted { lock, user, inherited, by, reason } => {
+                let reason = reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+                write!(
+                    out,
+                    "Enqueue: The {}lock {lock} of {user} was deleted by {by}{reason}.",
+                    if *inherited { "inherited " } else { "" }
+                )
             }
             Self::Cluster { text } => write!(out, "Cluster: {text}."),
             Self::Fault { text, by } => write!(out, "Fault by {by}: {text}."),

@@ -20,6 +20,12 @@ pub enum JobState {
 }
 
 impl JobState {
+    pub const NAMES: [&str; 6] = ["scheduled", "released", "ready", "active", "finished", "cancelled"];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize]
+    }
+
     pub fn has_ended(self) -> bool {
         matches!(self, Self::Finished | Self::Cancelled)
     }

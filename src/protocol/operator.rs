@@ -3,12 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::dispatch::HoldReason;
+use super::event::Share;
 use super::job::{Job, JobDefinition, JobLine};
 use super::program::Selection;
 use super::replication::ServerStatus;
 use super::update::{UpdateChoice, UpdateRequest};
 use super::{Role, WorkKind};
-use crate::lock::{Entry, Holder, InstanceId, LockRequest, Owners, SessionId};
+use crate::lock::{Entry, Holder, InstanceId, LockRequest, OwnerId, Owners, SessionId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Order {
@@ -25,6 +26,13 @@ pub enum Order {
     Statistics,
     Verify,
     Waits,
+    LargestOwners,
+    /// Only for the instance that holds the lock table.
+    Intervene(Intervention),
+    /// Answered at once, by the start service's own loop.
+    Ping,
+    /// Pings that instance's start service, from this instance's host.
+    MeasureLink(InstanceId),
     /// Only for a central services instance.
     ServerStatus,
     /// Switches the lock history, or with `None` only asks whether it is on.
@@ -35,10 +43,20 @@ pub enum Order {
     },
 }
 
+/// An operator's change to the lock table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Intervention {
+    /// For an update request that is deleted.
+    ReleaseInherited(OwnerId),
+    /// The entry that the operator has seen, unless it has changed its owners since.
+    Delete { entry: Box<Entry>, by: String, reason: Option<String> },
+}
+
 /// What the start service passes on to its dispatcher.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Inquiry {
     WorkProcesses,
+    Load,
     Users {
         after: Option<SessionId>,
     },
@@ -79,6 +97,7 @@ pub enum DatabaseOrder {
     Jobs {
         cursor: u64,
     },
+    ActiveJobs,
     Job(u64),
     DefineJob {
         definition: JobDefinition,
@@ -128,6 +147,15 @@ pub enum Response {
         faults: Vec<String>,
     },
     Waits(Vec<Wait>),
+    Shares(Vec<Share>),
+    RoundTrip {
+        time_ns: u64,
+    },
+    Load {
+        queues: Vec<QueueState>,
+        connected: u64,
+        disconnected: u64,
+    },
     ServerStatus(ServerStatus),
     History(bool),
     /// No lines: the cursor is at the end.
@@ -173,6 +201,29 @@ pub struct WorkProcessState {
     pub requests: u64,
     pub restarts: u32,
     pub cpu_ns: u64,
+}
+
+impl WorkProcessState {
+    pub const STATUSES: [&str; 4] = ["Waiting", "Running", "On Hold", "Ended"];
+
+    pub fn status(&self) -> &'static str {
+        Self::STATUSES[match self {
+            Self { pid: None, .. } => 3,
+            Self { hold: Some(_), .. } => 2,
+            Self { busy_ms: Some(_), .. } => 1,
+            _ => 0,
+        }]
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct QueueState {
+    pub kind: WorkKind,
+    pub now: u64,
+    pub high: u64,
+    pub max: u64,
+    /// All requests that it has ever taken.
+    pub writes: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

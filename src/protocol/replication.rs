@@ -3,17 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::enqueue::{Reply, Request, Stamp, Trail};
-use crate::lock::{Entry, InstanceId, OwnerId};
+use super::operator::Intervention;
+use crate::lock::{Entry, InstanceId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ToEnqueueServer {
-    Request {
-        request: Box<Request>,
-        trail: Trail,
-        wants_answer: bool,
-    },
-    /// For an operator, who deletes the update request.
-    ReleaseInherited(OwnerId),
+    Request { request: Box<Request>, trail: Trail, wants_answer: bool },
+    Intervene(Intervention),
     Status,
     Replicator(FromReplicator, Stamp),
 }
@@ -21,7 +17,8 @@ pub enum ToEnqueueServer {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum FromEnqueueServer {
     Reply(Reply, Trail),
-    Released,
+    /// Whether anything was changed.
+    Intervened(bool),
     Status(ServerStatus),
 }
 

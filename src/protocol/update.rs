@@ -51,6 +51,18 @@ pub enum UpdateState {
 }
 
 impl UpdateState {
+    pub const SHOWN: [&str; 4] = ["init", "releasing", "v1_done", "error"];
+
+    /// What users are told.
+    pub fn shown(self) -> &'static str {
+        Self::SHOWN[match self {
+            Self::Init | Self::Held => 0,
+            Self::Applied | Self::Failed | Self::Deleted => 1,
+            Self::Released => 2,
+            Self::Error | Self::ErrorV2 => 3,
+        }]
+    }
+
     pub fn needs_locks(self) -> bool {
         matches!(self, Self::Init | Self::Held)
     }

@@ -1,6 +1,5 @@
 //! The processes of an instance.
 
-mod database_orders;
 mod dispatcher;
 mod enqueue_server;
 mod launch;
@@ -8,7 +7,7 @@ mod message_server;
 mod replicator;
 mod start_service;
 mod starts;
-mod supervisor;
+
 mod trace;
 mod work_process;
 

@@ -60,13 +60,16 @@ pub struct Finding {
     pub place: Option<Box<Place>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parameter: Option<String>,
+    /// What a diagnosis has found, as a name for programs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub help: Option<String>,
 }
 
 impl Finding {
     pub fn new(severity: Severity, message: impl Into<String>) -> Self {
-        Self { severity, message: message.into(), place: None, parameter: None, help: None }
+        Self { severity, message: message.into(), place: None, parameter: None, check: None, help: None }
     }
 
     pub fn error(message: impl Into<String>) -> Self {
@@ -83,6 +86,10 @@ impl Finding {
 
     pub fn help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }
+    }
+
+    pub fn of_check(self, check: &'static str) -> Self {
+        Self { check: Some(check), ..self }
     }
 
     pub fn is_error(&self) -> bool {

@@ -6,4 +6,4 @@ mod time;
 
 pub use finding::{BadInput, Finding, Findings, Place, Severity, did_you_mean, nearest};
 pub use text::{decode_line, printable, read};
-pub use time::{parse_duration, parse_moment};
+pub use time::{in_words, parse_duration, parse_moment};

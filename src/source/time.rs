@@ -17,6 +17,15 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
     Duration::try_from_secs_f64(seconds).ok().filter(|duration| *duration <= MAX_DURATION)
 }
 
+/// An age, roughly.
+pub fn in_words(time: Duration) -> String {
+    match time.as_secs() {
+        seconds @ ..120 => format!("{seconds} s"),
+        seconds @ ..7200 => format!("{} min", seconds / 60),
+        seconds => format!("{} h", seconds / 3600),
+    }
+}
+
 /// Microseconds since 1970. A time without an offset is local, and one without a date is the next such.
 pub fn parse_moment(text: &str) -> Result<u64, String> {
     let now = ZonedDateTime::now();

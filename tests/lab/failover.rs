@@ -127,7 +127,7 @@ fn a_stale_replica_is_never_used() {
 #[test]
 fn a_hung_server_is_fenced_and_can_never_grant_a_lock_again() {
     for fault in ["pause enqueue_server", "pause host1", "partition host1"] {
-        let lab = Lab::up("ensa2 --set enqlab/ha_timeout=2500 --set enqlab/replication_timeout=600000");
+        let lab = Lab::up("ensa2 --set enqlab/ha_timeout=2500 --set enqlab/replication_timeout=1500");
         let (mut user, old) = (lab.front_end(), lab.pid("enqueue_server"));
         user.say(&format!("logon a on app1 \n logon b on app2 \n a: enqueue E T A \n fault {fault} \n b: enqueue E T A => foreign_lock"));
         assert!(!is_alive(old));

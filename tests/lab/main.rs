@@ -3,6 +3,8 @@
 mod backup;
 mod commits;
 mod crashes;
+mod desk;
+mod diagnosis;
 mod docs;
 mod failover;
 mod faults;
@@ -20,4 +22,5 @@ mod scripts;
 mod sessions;
 mod sharing;
 mod support;
+mod terminal;
 mod updates;

@@ -19,10 +19,17 @@ fn installation(lab: &Lab, server: &str, replicator: &str) {
     for host in ["node-a", "node-b"] {
         lab.write(
             &format!("PRD/PRD_D00_{host}"),
-            format!("{common}INSTANCE_NAME = D00\nrdisp/wp_no_dia = 3\nrdisp/wp_no_vb = 1\nrdisp/wp_no_spo = 1"),
+            format!("{common}INSTANCE_NAME = D00\nrdisp/wp_no_dia = (min(3, $(CPU_COUNT) * 3))\nrdisp/wp_no_vb = 1\nrdisp/wp_no_spo = 1"),
         );
     }
-    for foreign in ["PRD_SCS02_prdscs", "PRD_J03_node-a", "PRD_W80_web", "START_ASCS01_prdascs", "PRD_D00_node-a.1"] {
+    for foreign in [
+        "PRD_SCS02_prdscs",
+        "PRD_J03_node-a",
+        "PRD_W80_web",
+        "START_ASCS01_prdascs",
+        "PRD_D00_node-a.1",
+        "PRD_ASCS01_prdascs_old",
+    ] {
         lab.write(&format!("PRD/{foreign}"), common);
     }
     lab.write("PRD/PRD_ERS12_prdjers", "SCSID = 02");

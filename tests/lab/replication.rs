@@ -55,7 +55,7 @@ fn a_replicator_that_hangs_or_is_cut_off_is_dropped_and_then_gets_only_what_it_m
         lab.await_replication("active");
         let log = lab.log();
         assert_has(&log, "dropped after 1000 ms of silence");
-        assert_has(log.rsplit("Replication is inactive").next().unwrap(), "active again. Missed batches");
+        assert_has(log.rsplit("Replication is inactive").next().unwrap(), "active again, without a transfer");
         user.say("fault kill enqueue_server \n a: enqueue E T OLD");
         assert_eq!(lab.list("locks", "argument update_count"), ["NEW 1", "OLD 2"], "{landscape}, {fault}");
     }

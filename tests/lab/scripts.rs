@@ -1,9 +1,10 @@
 //! `run` and `shell`.
 
-use std::io::{Read, Write};
+use std::io::Write;
 use std::process::Stdio;
 
 use crate::support::*;
+use crate::terminal::Terminal;
 
 #[test]
 fn a_file_is_checked_before_any_of_it_runs() {
@@ -100,47 +101,6 @@ fn keep_ends_in_a_shell_and_step_stops_before_each_line() {
         [Some(1), None, Some(0), None, Some(1)]
     );
     assert_eq!(lines(&["--json", "run", "s.lab", "--step"], "c\n").len(), 4);
-}
-
-/// A shell on a pseudo-terminal.
-struct Terminal {
-    master: std::fs::File,
-    child: std::process::Child,
-}
-
-impl Terminal {
-    fn open(lab: &Lab) -> Self {
-        let size = nix::pty::Winsize { ws_row: 50, ws_col: 200, ws_xpixel: 0, ws_ypixel: 0 };
-        let terminal = nix::pty::openpty(&size, None).unwrap();
-        let end = || terminal.slave.try_clone().unwrap();
-        let child = lab.command("shell").env("TERM", "xterm").stdin(end()).stdout(end()).stderr(end()).spawn().unwrap();
-        let mut terminal = Self { master: terminal.master.into(), child };
-        terminal.expect("enqlab> ");
-        terminal
-    }
-
-    fn expect(&mut self, wanted: &str) {
-        let mut seen = Vec::new();
-        while !seen.ends_with(wanted.as_bytes()) {
-            let mut ready =
-                [nix::poll::PollFd::new(std::os::fd::AsFd::as_fd(&self.master), nix::poll::PollFlags::POLLIN)];
-            assert_eq!(nix::poll::poll(&mut ready, 60_000u16), Ok(1), "no `{wanted}` in {}", text(&seen));
-            let mut byte = [0];
-            self.master.read_exact(&mut byte).unwrap();
-            seen.extend(byte);
-        }
-    }
-
-    fn enter(&mut self, keys: &str, answer: &str) {
-        write!(self.master, "{keys}\r").unwrap();
-        self.expect(answer);
-        self.expect("enqlab> ");
-    }
-
-    fn leave(mut self) {
-        write!(self.master, "\x04").unwrap();
-        assert!(self.child.wait().unwrap().success());
-    }
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod units;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
+pub use self::table::lines;
 use crate::command::{Body, LockAnswer, Report, ResultCode, Returned};
 use crate::source::{Finding, Severity, printable};
 
@@ -28,7 +29,7 @@ pub fn report(report: &Report, in_script: bool) -> String {
         (Body::Returned(returned), _) => return returned_value(&result, report, returned),
         (Body::Lock(answer), _) => return lock_answer(&result, &message, answer),
         // The findings have said it already, and better.
-        _ if report.findings.iter().any(Finding::is_error) => String::new(),
+        _ if report.findings.iter().any(|finding| finding.is_error() && finding.check.is_none()) => String::new(),
         (Body::Trace(trace), _) => sequence::diagram(&trace.hops),
         (Body::Statistics(statistics), _) => statistics::show(statistics),
         (_, ResultCode::Ok) if in_script && report.rows.is_none() => {

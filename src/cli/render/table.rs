@@ -16,6 +16,7 @@ fn cell(value: &Value, format: Format) -> String {
         (Value::String(text), ..) => printable(text).into(),
         (_, Some(number), Format::Count) => units::count(number),
         (_, Some(ns), Format::Nanos) => units::nanos(ns),
+        (_, Some(ms), Format::Age) => crate::source::in_words(std::time::Duration::from_millis(ms)),
         (_, Some(0), Format::Millis) => "0 ms".into(),
         (_, Some(ms), Format::Millis) => units::nanos(ms.saturating_mul(1_000_000)),
         _ => printable(&value.to_string()).into(),
@@ -33,6 +34,16 @@ pub fn show(rows: &Rows) -> String {
         &rows.columns.iter().map(|Column(_, title, format)| (title.as_str(), is_number(*format))).collect::<Vec<_>>(),
         cells,
     )
+}
+
+/// Without a heading, for rows that come one by one.
+pub fn lines(rows: &Rows) -> String {
+    let line = |row: Value| {
+        let cells: Vec<String> =
+            rows.columns.iter().map(|Column(field, _, format)| format!("{:9}", cell(&row[field], *format))).collect();
+        format!("{}\n", cells.join(" ").trim_end())
+    };
+    rows.iter().map(line).collect()
 }
 
 /// Each column has a title, and says whether it is aligned to the right.

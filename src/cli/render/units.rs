@@ -26,9 +26,7 @@ pub fn time(timestamp: &str) -> String {
 pub fn age(timestamp: &str) -> String {
     match timestamp.parse::<Timestamp>().map_or(0, |time| Timestamp::now().duration_since(time).as_secs()) {
         ..1 => "under a second ago".into(),
-        seconds @ ..120 => format!("{seconds} s ago"),
-        seconds @ ..7200 => format!("{} min ago", seconds / 60),
-        seconds => format!("{} h ago", seconds / 3600),
+        seconds => format!("{} ago", crate::source::in_words(std::time::Duration::from_secs(seconds as u64))),
     }
 }
 

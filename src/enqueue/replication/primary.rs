@@ -76,6 +76,10 @@ pub struct Primary {
     limits: Limits,
     promise: Promise,
     link: Link,
+    /// The replicator was lost while the server was bound. Its replica stays valid until a change must be answered.
+    is_dropped: bool,
+    /// The last batch that is no heartbeat.
+    last_change: u64,
     /// The replica that the backlog continues.
     replica: Option<u64>,
     last_name: u64,
@@ -113,6 +117,8 @@ impl Primary {
                 None => Promise::Alone,
             },
             link: Link::Absent,
+            is_dropped: false,
+            last_change: sequence,
             replica: fetched.map(|position| position.replica),
             last_name: seed >> 1,
             backlog: VecDeque::new(),
@@ -157,7 +163,7 @@ impl Primary {
 
     fn is_owed_an_answer(&self) -> bool {
         match self.link {
-            Link::Absent => matches!(self.promise, Promise::Bound { .. }),
+            Link::Absent => matches!(self.promise, Promise::Bound { .. }) && !self.is_dropped,
             Link::Greeting => true,
             Link::Transfer { underway, .. } => underway > 0,
             Link::Streaming => self.acknowledged < self.sent,
@@ -199,6 +205,7 @@ impl Primary {
                 items = rest.collect();
             }
             self.add(items, true);
+            self.last_change = self.made;
             // While it is bound, clients wait, and so cannot add much more.
             if self.backlog_items > self.limits.backlog_items && !matches!(self.promise, Promise::Bound { .. }) {
                 self.forget();
@@ -209,7 +216,7 @@ impl Primary {
             }
             self.advance(now);
         }
-        self.made
+        self.last_change
     }
 
     fn add(&mut self, items: Vec<Item>, whole: bool) {
@@ -237,13 +244,19 @@ impl Primary {
         if matches!(std::mem::replace(&mut self.link, Link::Absent), Link::Transfer { .. }) {
             self.forget();
         }
-        self.unbind(why);
+        self.announce_loss(why);
     }
 
-    fn unbind(&mut self, why: String) {
-        if matches!(self.promise, Promise::Bound { .. }) {
-            (self.promise, self.mark_after, self.was_announced) = (Promise::Unbinding, None, false);
+    fn announce_loss(&mut self, why: String) {
+        if matches!(self.promise, Promise::Bound { .. }) && !self.is_dropped {
+            (self.is_dropped, self.was_announced) = (true, false);
             self.actions.push_back(Action::Log(Event::ReplicationLost { why }));
+        }
+    }
+
+    fn unbind(&mut self) {
+        if std::mem::take(&mut self.is_dropped) {
+            (self.promise, self.mark_after) = (Promise::Unbinding, None);
         }
     }
 
@@ -295,11 +308,12 @@ impl Primary {
             .filter(|position| Some(position.replica) == self.replica && kept.contains(&position.sequence))
         {
             Some(Position { sequence, .. }) => {
-                (self.link, self.bind_after) = (Link::Streaming, self.made);
+                (self.link, self.bind_after, self.is_dropped) = (Link::Streaming, self.made, false);
                 sequence
             }
             None => {
-                self.unbind("the replicator has lost its replica".into());
+                self.announce_loss("the replicator has lost its replica".into());
+                self.unbind();
                 self.forget();
                 self.last_name += 1;
                 self.replica = Some(self.last_name);
@@ -339,6 +353,10 @@ impl Primary {
     }
 
     fn advance(&mut self, now: Instant) {
+        // A server that is cut off from its clients too thus leaves a valid replica behind.
+        if self.is_dropped && self.last_change > self.acknowledged {
+            self.unbind();
+        }
         if let (Link::Transfer { unread, is_reading: false, underway }, Some(replica)) = (self.link, self.replica) {
             match unread {
                 Some(cursor) if underway < self.limits.pages_underway => {

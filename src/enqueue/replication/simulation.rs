@@ -349,3 +349,20 @@ fn many_faults_at_random() {
     }
     assert!(failovers > 50 && resumptions > 50, "{failovers} failovers with a replica, {resumptions} resumptions");
 }
+
+#[test]
+fn a_replica_that_was_dropped_but_has_missed_nothing_is_used() {
+    for takes_over in [true, false] {
+        let mut world = World::new(3, takes_over);
+        while !world.primary.is_active() {
+            world.step(false);
+        }
+        world.silent_until = world.now + 3 * TIMEOUT;
+        while world.now < world.silent_until {
+            world.step(false);
+        }
+        assert!(!world.primary.is_active());
+        world.inflict(Fault::ServerCrash);
+        assert_eq!(world.failovers, 1);
+    }
+}

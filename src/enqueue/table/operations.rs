@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use super::Table;
 use super::layout::{Id, NONE};
 use crate::lock::{
-    Holder, Holding, LockRequest, Mode, OwnerId, Owners, Refusal, Rule, Scope, SessionId, Slot, Verdict,
+    Entry, Holder, Holding, LockRequest, Mode, OwnerId, Owners, Refusal, Rule, Scope, SessionId, Slot, Verdict,
 };
 
 impl Table<'_> {
@@ -137,6 +137,18 @@ impl Table<'_> {
     #[inline]
     fn newer(&self, best: Id, id: Id) -> Id {
         if best != NONE && self.records[best].created_by.get() > self.records[id].created_by.get() { best } else { id }
+    }
+
+    /// Removes the entry that an operator has seen, whatever its counts are now. Says whether it was still there.
+    pub fn delete(&mut self, seen: &Entry) -> bool {
+        let owners = |holding: Holding| (holding.mode, holding.backup, Slot::BOTH.map(|slot| holding.owner(slot)));
+        let id = self.newest(self.leaf_of(seen.key.symbols()), |holding| {
+            !holding.is_empty() && owners(holding) == owners(seen.holding)
+        });
+        if id != NONE {
+            self.set_holding(id, Holding::empty(seen.holding.session, seen.holding.mode));
+        }
+        id != NONE
     }
 
     /// Empties the slots of a transaction's current IDs.

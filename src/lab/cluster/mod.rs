@@ -168,7 +168,12 @@ impl Manager<'_> {
         self.waiting = None;
         match decision {
             Decision::Fence(host) => {
-                self.say(format!("{failure}; fencing {}", landscape.host_name(host)));
+                let name = landscape.host_name(host);
+                self.say(if host == server.host.id {
+                    format!("{failure}; fencing {name}")
+                } else {
+                    format!("no host answers that could run {}; fencing {name}, which hangs", server.name)
+                });
                 let victims = self.running.instances_on(host);
                 let guests = victims
                     .iter()

@@ -109,15 +109,17 @@ impl Server {
                     self.held.push(Held { link, answer, sequence: None, unsynced });
                 }
             }
-            HubEvent::Message(link, ToEnqueueServer::ReleaseInherited(update)) => match self
-                .service
-                .release_inherited(update)
-            {
-                Ok(()) => {
-                    self.held.push(Held { link, answer: FromEnqueueServer::Released, sequence: None, unsynced: None })
+            HubEvent::Message(link, ToEnqueueServer::Intervene(intervention)) => {
+                match self.service.intervene(&intervention) {
+                    Ok(changed) => self.held.push(Held {
+                        link,
+                        answer: FromEnqueueServer::Intervened(changed),
+                        sequence: None,
+                        unsynced: None,
+                    }),
+                    Err(_) => self.hub.close(link),
                 }
-                Err(_) => self.hub.close(link),
-            },
+            }
             HubEvent::Message(link, ToEnqueueServer::Status) => {
                 self.hub.send(link, &FromEnqueueServer::Status(self.status()))
             }

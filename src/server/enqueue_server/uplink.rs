@@ -1,7 +1,5 @@
 //! The server's connections to its replicator. ENSA1 accepts one; ENSA2 dials one for each lane.
 
-use std::fs::File;
-use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::time::{Duration, Instant};
 
@@ -14,6 +12,7 @@ use crate::link::{Hub, LinkId};
 use crate::lock::InstanceId;
 use crate::protocol::event::Event;
 use crate::protocol::replication::ToReplicator;
+use crate::server::trace::TraceFile;
 
 const REDIAL_PAUSE: Duration = Duration::from_millis(100);
 
@@ -28,7 +27,7 @@ pub struct Uplink {
     pub replicator: Option<InstanceId>,
     /// They try again each second, and are logged once.
     refused: Vec<InstanceId>,
-    trace: File,
+    trace: TraceFile,
 }
 
 impl Uplink {
@@ -40,7 +39,7 @@ impl Uplink {
         } else if let Some(replicator) = landscape.replicator() {
             dials = Some((system.host_address(instance.host.id), system.address(replicator, Service::Replication)));
         }
-        let trace = File::options().append(true).create(true).open(system.trace_file(instance, "dev_enqrepl"))?;
+        let trace = TraceFile::open(&system.trace_file(instance, "dev_enqrepl"))?;
         let replicator = landscape.replicator().map(|replicator| replicator.id);
         Ok(Self { landscape, dials, dial_at: Instant::now(), lanes: None, replicator, refused: Vec::new(), trace })
     }
@@ -96,7 +95,7 @@ impl Uplink {
 
     /// Into the system log, and into `dev_enqrepl`.
     pub fn log(&mut self, event: Event, log: &mut Journal) {
-        let _ = self.trace.write_all(format!("{:.6} {event}\n", jiff::Timestamp::now()).as_bytes());
+        self.trace.write_line(&format!("{:.6} {event}", jiff::Timestamp::now()));
         log.write(event);
     }
 }

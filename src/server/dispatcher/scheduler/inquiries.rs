@@ -2,9 +2,10 @@
 
 use super::Scheduler;
 use crate::lock::SessionId;
+use crate::protocol::WorkKind;
 use crate::protocol::dispatch::{Errand, HoldReason};
 use crate::protocol::enqueue::Cause;
-use crate::protocol::operator::{Inquiry, Response, UserSession, WorkProcessState};
+use crate::protocol::operator::{Inquiry, QueueState, Response, UserSession, WorkProcessState};
 use crate::server::dispatcher::sessions::Session;
 use crate::server::dispatcher::workers::{Task, Worker};
 
@@ -17,6 +18,25 @@ impl Scheduler {
                 return Response::WorkProcesses(
                     (0..).zip(&self.workers).map(|(number, worker)| self.describe_worker(number, worker)).collect(),
                 );
+            }
+            Inquiry::Load => {
+                let describe = |kind: WorkKind| {
+                    let (high, writes) = self.queue_counts[kind as usize];
+                    QueueState {
+                        kind,
+                        now: self.queues[kind as usize].len() as u64,
+                        high,
+                        max: self.settings.queue_length as u64,
+                        writes,
+                    }
+                };
+                let disconnected =
+                    self.sessions.after(None).filter(|session| session.disconnected.is_some()).count() as u64;
+                return Response::Load {
+                    queues: WorkKind::ALL.map(describe).into(),
+                    connected: u64::from(self.sessions.count()) - disconnected,
+                    disconnected,
+                };
             }
             Inquiry::Users { after } => {
                 return Response::Users(

@@ -111,6 +111,8 @@ pub struct Scheduler {
     fork_due: Option<Instant>,
     /// By [`WorkKind`].
     queues: [VecDeque<Queued>; 5],
+    /// The longest that each has been, and all that it has taken.
+    queue_counts: [(u64, u64); 5],
     sessions: Sessions,
     errands: Errands,
     /// When to have the database searched for update requests that may have been dropped.
@@ -140,6 +142,7 @@ impl Scheduler {
             worker_on: HashMap::new(),
             fork_due: Some(now),
             queues: Default::default(),
+            queue_counts: Default::default(),
             sessions: Sessions::new(instance.id, start),
             errands: Errands::default(),
             sweep_due: None,
@@ -311,6 +314,12 @@ impl Scheduler {
                 self.assign(number, Task::Update(task), ToWorkProcess::Update { task, crashed })
             }
         }
+    }
+
+    fn queue(&mut self, kind: WorkKind, queued: Queued) {
+        let (queue, (high, writes)) = (&mut self.queues[kind as usize], &mut self.queue_counts[kind as usize]);
+        queue.push_back(queued);
+        (*high, *writes) = ((*high).max(queue.len() as u64), *writes + 1);
     }
 
     fn has(&self, kind: WorkKind) -> bool {

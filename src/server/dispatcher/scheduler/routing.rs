@@ -47,7 +47,7 @@ impl Scheduler {
             }
             _ if self.workers.last().is_none_or(|last| last.kind != WorkKind::Enqueue) => Unreachable::NoEnqueueProcess,
             _ if self.room_in_queue(WorkKind::Enqueue).is_err() => Unreachable::QueueFull,
-            Cargo::LockRequest(_) => return self.queues[WorkKind::Enqueue as usize].push_back(Queued::Serve(envelope)),
+            Cargo::LockRequest(_) => return self.queue(WorkKind::Enqueue, Queued::Serve(envelope)),
         };
         envelope.bounce(refusal).into_iter().for_each(|bounced| self.send(bounced));
     }

@@ -55,7 +55,8 @@ impl Scheduler {
             self.answer(link, tag, result);
         } else if let Some(session) = self.sessions.get_mut(id) {
             session.busy = true;
-            self.queues[session.kind as usize].push_back(Queued::Step { session: id, tag, step });
+            let kind = session.kind;
+            self.queue(kind, Queued::Step { session: id, tag, step });
         }
     }
 

@@ -28,7 +28,7 @@ impl Scheduler {
         if self.room_in_queue(kind).is_err() {
             return self.sweep_later();
         }
-        self.queues[kind as usize].push_back(Queued::Update { task, crashed });
+        self.queue(kind, Queued::Update { task, crashed });
     }
 
     pub(super) fn sweep(&mut self) {

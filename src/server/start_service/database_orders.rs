@@ -53,6 +53,7 @@ pub fn obey(
             Response::Count(deleted.len() as u64)
         }
         DatabaseOrder::Jobs { cursor } => Response::Jobs(database.jobs(*cursor)?),
+        DatabaseOrder::ActiveJobs => Response::Jobs(database.active_jobs()?),
         DatabaseOrder::Job(id) => Response::Job { job: Box::new(database.job(*id)?), log: database.job_log(*id)? },
         DatabaseOrder::DefineJob { definition, released } => {
             Response::Count(database.define_job(definition, *released)?)

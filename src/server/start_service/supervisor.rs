@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use super::{Identity, Launch};
 use crate::database::{self, Database};
 use crate::journal::Journal;
 use crate::landscape::System;
@@ -18,6 +17,7 @@ use crate::protocol::Role;
 use crate::protocol::enqueue::Route;
 use crate::protocol::event::Event;
 use crate::protocol::operator::{JournalKind, Process};
+use crate::server::{Identity, Launch};
 
 /// How long a dispatcher may take to clear its instance's locks and end.
 const STOP_PATIENCE: Duration = Duration::from_secs(4);

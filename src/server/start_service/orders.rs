@@ -1,5 +1,4 @@
-//! An instance's start service: it supervises the instance and answers operators. It needs neither
-//! the message server nor a free work process for that.
+//! What a start service does for an operator.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -7,98 +6,38 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 
+use super::database_orders;
 use super::supervisor::Supervisor;
-use super::{Identity, database_orders, launch};
 use crate::enqueue::{self, Store};
 use crate::journal::Journal;
-use crate::landscape::{InstanceKind, SegmentKind, Service, System};
-use crate::link::{Channel, Hub, HubEvent};
-use crate::lock::OwnerId;
-use crate::os::process::Handle;
+use crate::landscape::{InstanceKind, SegmentKind, Service};
+use crate::link::Channel;
+use crate::lock::InstanceId;
 use crate::os::segment;
-use crate::os::signals::{Signal, Signals};
 use crate::protocol::Role;
 use crate::protocol::dispatch::{FromDispatcher, ToDispatcher};
-use crate::protocol::operator::{Inquiry, Order, Process, Response};
+use crate::protocol::operator::{Inquiry, Intervention, Order, Process, Response};
 use crate::protocol::replication::{FromEnqueueServer, ToEnqueueServer};
+use crate::server::Identity;
 
 /// Shorter than an operator's own deadline, so that they learn the cause.
 const DISPATCHER_PATIENCE: Duration = Duration::from_secs(1);
 const TABLE_PATIENCE: Duration = Duration::from_secs(3);
-const OPERATOR_IDLE: Duration = Duration::from_secs(60);
-const FOLDER_CHECK: Duration = Duration::from_secs(2);
-
-pub fn run(identity: Identity) -> Result<()> {
-    let signals = Signals::new()?;
-    let mut hub = Hub::new(&identity.system.secret)?;
-    let address = identity.system.address(&identity.instance, Service::Control);
-    hub.listen(address)?;
-    hub.watch(&signals)?;
-    let tether = identity.system.tether.map(Handle::open).transpose()?;
-    tether.iter().try_for_each(|tether| hub.watch(tether))?;
-    let supervisor = Supervisor::new(identity)?;
-    tracing::info!(pid = std::process::id(), "start service listens on {address}");
-    launch::report(Ok(()));
-    let mut events = Vec::new();
-    loop {
-        hub.wait::<Order>(Some(Instant::now() + FOLDER_CHECK), &mut events)?;
-        for event in events.drain(..) {
-            // An operator waits for each answer, so no second order can be among the events.
-            if let HubEvent::Message(link, order) = event
-                && let Some(channel) = hub.detach(link, OPERATOR_IDLE)
-            {
-                let supervisor = supervisor.clone();
-                if let Err(error) = std::thread::Builder::new().spawn(move || converse(&supervisor, channel, order)) {
-                    tracing::error!("cannot serve an operator: {error}");
-                }
-            }
-        }
-        if let Some(signal) = signals.next() {
-            tracing::info!("ends on {signal}; the instance goes on");
-            return Ok(());
-        }
-        let abandoned = tether.as_ref().is_some_and(|tether| tether.wait(Some(Duration::ZERO)));
-        // Without its folder, nobody could find this lab again to take it down.
-        if abandoned || supervisor.identity.presence.is_deleted() {
-            // The start service of a paused host must get to do the same.
-            let presence = &supervisor.identity.presence;
-            presence
-                .occupants(System::ALL_SEATS)?
-                .into_iter()
-                .filter_map(|occupant| presence.handle(occupant))
-                .for_each(|handle| handle.signal(Signal::SIGCONT));
-            supervisor.retire()?;
-            if abandoned {
-                let _ = std::fs::remove_dir_all(supervisor.identity.system.folder.path());
-            }
-            return Ok(());
-        }
-    }
-}
-
-fn converse(supervisor: &Arc<Supervisor>, mut channel: Channel, first: Order) {
-    let mut operator = Operator { supervisor, table: None };
-    let mut next = Some(first);
-    while let Some(order) = next {
-        tracing::debug!(?order);
-        let response = operator.obey(&order).map_err(|error| format!("{error:#}"));
-        let sent = channel.send(&response);
-        if order == Order::Shutdown {
-            std::process::exit(0);
-        }
-        next = sent.and_then(|()| channel.receive(Some(OPERATOR_IDLE))).ok();
-    }
-}
+const LINK_PATIENCE: Duration = Duration::from_millis(1500);
 
 /// One operator's connection.
-struct Operator<'a> {
+pub struct Operator<'a> {
     supervisor: &'a Arc<Supervisor>,
     /// Kept, so that all pages of a listing come from one table.
     table: Option<enqueue::Service>,
 }
 
-impl Operator<'_> {
-    fn obey(&mut self, order: &Order) -> Result<Response> {
+impl<'a> Operator<'a> {
+    pub fn new(supervisor: &'a Arc<Supervisor>) -> Self {
+        Self { supervisor, table: None }
+    }
+
+    pub fn obey(&mut self, order: &Order) -> Result<Response> {
         let Identity { system, instance, .. } = &self.supervisor.identity;
         Ok(match *order {
             Order::Start => Response::Changed(self.supervisor.start()?),
@@ -108,7 +47,9 @@ impl Operator<'_> {
             Order::Dispatcher(ref inquiry) => self.inquire(inquiry)?,
             Order::Database(ref order) => {
                 let supervisor = self.supervisor;
-                database_orders::obey(supervisor, order, |update| self.release_inherited(update).is_ok())?
+                database_orders::obey(supervisor, order, |update| {
+                    self.intervene(&Intervention::ReleaseInherited(update)).is_ok()
+                })?
             }
             Order::Locks { cursor } => {
                 self.table()?.page(cursor).map(|(entries, next)| Response::Locks { entries, next })?
@@ -120,6 +61,10 @@ impl Operator<'_> {
                 FromEnqueueServer::Status(status) => Response::ServerStatus(status),
                 _ => bail!("the enqueue server gave a wrong answer"),
             },
+            Order::LargestOwners => Response::Shares(self.table()?.largest_owners()?),
+            Order::Intervene(ref intervention) => Response::Changed(self.intervene(intervention)?),
+            Order::Ping => Response::Changed(false),
+            Order::MeasureLink(other) => self.measure_link(other)?,
             Order::History(on) => Response::History(self.table()?.switch_history(on)?),
             Order::Journal { journal, cursor } => {
                 let (lines, next) = Journal::new(system.journal(instance, journal)).read(cursor)?;
@@ -179,11 +124,26 @@ impl Operator<'_> {
     }
 
     /// A standalone server must make each change itself, or its replica would miss it.
-    fn release_inherited(&mut self, update: OwnerId) -> Result<()> {
+    fn intervene(&mut self, intervention: &Intervention) -> Result<bool> {
         if self.supervisor.identity.system.landscape.standalone.is_some() {
-            return self.ask_server(&ToEnqueueServer::ReleaseInherited(update), TABLE_PATIENCE).map(drop);
+            return Ok(self.ask_server(&ToEnqueueServer::Intervene(intervention.clone()), TABLE_PATIENCE)?
+                == FromEnqueueServer::Intervened(true));
         }
-        Ok(self.table()?.release_inherited(update)?)
+        Ok(self.table()?.intervene(intervention)?)
+    }
+
+    /// The other end is idle, so this is the link's time alone.
+    fn measure_link(&self, other: InstanceId) -> Result<Response> {
+        let Identity { system, instance, .. } = &self.supervisor.identity;
+        let address =
+            system.address(system.landscape.instance(other).context("there is no such instance")?, Service::Control);
+        let mut channel =
+            Channel::connect_from(Some(system.host_address(instance.host.id)), address, &system.secret, LINK_PATIENCE)?;
+        let mut ping = || {
+            let sent = Instant::now();
+            channel.call::<Result<Response, String>>(&Order::Ping, LINK_PATIENCE).map(|_| sent.elapsed())
+        };
+        Ok(Response::RoundTrip { time_ns: ping()?.min(ping()?).min(ping()?).as_nanos() as u64 })
     }
 
     fn table(&mut self) -> Result<&mut enqueue::Service> {

@@ -1,0 +1,37 @@
+//! Reports as CSV that is safe to open in a spreadsheet, and to print.
+
+use std::io;
+
+use serde_json::Value;
+
+use crate::command::Report;
+use crate::source::printable;
+
+fn cell(value: &Value) -> String {
+    let text = match value {
+        Value::Null => return String::new(),
+        Value::Number(_) | Value::Bool(_) => return value.to_string(),
+        Value::String(text) => printable(text).into_owned(),
+        nested => printable(&nested.to_string()).into_owned(),
+    };
+    // A spreadsheet would take it for a formula.
+    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
+}
+
+/// All fields of the rows; of a report without rows, its own.
+pub fn write(report: &Report, with_heading: bool, out: impl io::Write) -> io::Result<()> {
+    let own = report.rows.is_none().then(|| Value::Object(report.fields()));
+    let mut rows = report.rows.iter().flat_map(|rows| rows.iter()).chain(own).peekable();
+    let heading: Vec<String> = match rows.peek() {
+        Some(Value::Object(first)) => first.keys().cloned().collect(),
+        _ => report.rows.iter().flat_map(|rows| &rows.columns).map(|column| column.0.clone()).collect(),
+    };
+    let mut writer = csv::Writer::from_writer(out);
+    if with_heading {
+        writer.write_record(heading.iter().map(|name| cell(&name.as_str().into())))?;
+    }
+    for row in rows {
+        writer.write_record(heading.iter().map(|name| cell(&row[name])))?;
+    }
+    writer.flush()
+}

@@ -1,0 +1,65 @@
+//! `--watch` and `log --follow`. Both outlast a failover, and end quietly when their reader goes.
+
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use super::output::{Output, print, print_aside};
+use super::render::{self, style};
+use crate::command::{Command, Desk, ResultCode};
+use crate::os::process::wait_for_hang_up;
+
+const FOLLOW_PERIOD: Duration = Duration::from_millis(200);
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
+
+pub fn period(text: &str) -> Result<Duration, String> {
+    let period = crate::source::parse_duration(text).or_else(|| crate::source::parse_duration(&format!("{text}s")));
+    period.filter(|period| period.as_millis() >= 10).ok_or_else(|| "write a time of at least 10ms, such as 2s".into())
+}
+
+pub fn repeat(mut desk: Desk, command: &Command, period: Duration, output: Output) -> u8 {
+    loop {
+        let report = desk.run(command);
+        if !output.json && !output.csv && !report.bad_input {
+            if std::io::stdout().is_terminal() {
+                let _ = std::io::Write::write_all(&mut std::io::stdout(), CLEAR_SCREEN.as_bytes());
+            }
+            print(&format!(
+                "{}\n",
+                style::dim(format!(
+                    "{}, every {period:?}; Ctrl-C ends it",
+                    jiff::ZonedDateTime::now().strftime("%H:%M:%S")
+                ))
+            ));
+        }
+        output.report(&report);
+        if report.bad_input {
+            return report.exit_status();
+        }
+        if wait_for_hang_up(&std::io::stdout(), period) {
+            return 0;
+        }
+    }
+}
+
+pub fn follow(mut desk: Desk, command: &Command, output: Output) -> u8 {
+    let (mut has_begun, mut trouble) = (false, String::new());
+    loop {
+        let report = desk.run(command);
+        if report.result != ResultCode::Ok && !has_begun {
+            output.report(&report);
+            return report.exit_status();
+        }
+        if report.rows.as_ref().is_some_and(|rows| rows.count > 0) {
+            output.more_rows(&report, !has_begun);
+        }
+        let now =
+            if report.result == ResultCode::Ok { render::warnings(&report) } else { render::report(&report, false) };
+        if now != trouble {
+            print_aside(&now);
+        }
+        (has_begun, trouble) = (true, now);
+        if wait_for_hang_up(&std::io::stdout(), FOLLOW_PERIOD) {
+            return 0;
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! `/metrics`, in Prometheus's text format. It needs no password, so it has numbers only, and no user's text.
+//! What cannot be found out now is left out.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use super::orders::Operator;
+use super::supervisor::Supervisor;
+use crate::protocol::WorkKind;
+use crate::protocol::job::JobState;
+use crate::protocol::operator::{Inquiry, Order, QueueState, Response, Statistics, WorkProcessState};
+use crate::protocol::replication::ReplicationState;
+use crate::protocol::update::UpdateState;
+use crate::server::Identity;
+
+struct Page {
+    text: String,
+    /// Those of every sample. Prometheus sets `instance` itself.
+    labels: String,
+}
+
+impl Page {
+    /// A name that ends in `_total` is a counter. Each sample has its own labels, with a comma before each.
+    fn family(&mut self, name: &str, help: &str, samples: impl IntoIterator<Item = (String, f64)>) {
+        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+        let _ = writeln!(self.text, "# HELP enqlab_{name} {help}.\n# TYPE enqlab_{name} {kind}");
+        for (labels, value) in samples {
+            let _ = writeln!(self.text, "enqlab_{name}{{{}{labels}}} {value}", self.labels);
+        }
+    }
+
+    fn single(&mut self, name: &str, help: &str, value: f64) {
+        self.family(name, help, [(String::new(), value)]);
+    }
+}
+
+fn label(name: &str, value: impl std::fmt::Display) -> String {
+    format!(",{name}=\"{value}\"")
+}
+
+fn seconds(ns: u64) -> f64 {
+    ns as f64 / 1e9
+}
+
+pub fn render(supervisor: &Arc<Supervisor>) -> String {
+    let Identity { system, instance, .. } = &supervisor.identity;
+    let labels = format!(
+        "sid=\"{}\"{}{}",
+        system.landscape.sid,
+        label("sap_instance", &instance.name),
+        label("host", &instance.host.name)
+    );
+    let (mut page, mut operator) = (Page { text: String::new(), labels }, Operator::new(supervisor));
+    let is_up = supervisor.runs(instance.main_role());
+    page.single("up", "Whether the instance's main process exists", is_up.into());
+    if is_up
+        && !instance.is_clustered()
+        && let Ok(Response::Load { queues, connected, disconnected }) = operator.obey(&Order::Dispatcher(Inquiry::Load))
+    {
+        page.family(
+            "sessions",
+            "Sessions that are logged on",
+            [(label("connected", true), connected as f64), (label("connected", false), disconnected as f64)],
+        );
+        add_queues(&mut page, &queues);
+        if let Ok(Response::WorkProcesses(states)) = operator.obey(&Order::Dispatcher(Inquiry::WorkProcesses)) {
+            add_work_processes(&mut page, &states);
+        }
+    }
+    // What the whole system has once is told by the instance that holds the lock table.
+    if system.landscape.enqueue_instance().id == instance.id {
+        if let Ok(Response::Statistics(statistics)) = operator.obey(&Order::Statistics) {
+            add_table(&mut page, &statistics);
+        }
+        if system.landscape.standalone.as_ref().is_some_and(|standalone| standalone.replicates) {
+            let is_active = matches!(operator.obey(&Order::ServerStatus), Ok(Response::ServerStatus(status)) if status.replication == ReplicationState::Active);
+            page.single("replication_active", "Whether a failover would keep the locks", is_active.into());
+        }
+        let _ = add_database(&mut page, supervisor);
+    }
+    page.text
+}
+
+fn add_queues(page: &mut Page, queues: &[QueueState]) {
+    let each = |value: fn(&QueueState) -> u64| {
+        queues.iter().map(move |queue| (label("type", queue.kind.role().abbreviation()), value(queue) as f64))
+    };
+    page.family("queue_length", "Requests that wait for a work process", each(|queue| queue.now));
+    page.family("queue_length_high", "The longest that the queue has been", each(|queue| queue.high));
+    page.family("queue_capacity", "rdisp/elem_per_queue", each(|queue| queue.max));
+    page.family("queue_requests_total", "Requests that the queue has taken", each(|queue| queue.writes));
+}
+
+fn add_work_processes(page: &mut Page, states: &[WorkProcessState]) {
+    let kinds = WorkKind::ALL.into_iter().filter(|&kind| states.iter().any(|state| state.kind == kind));
+    let counts = kinds.flat_map(|kind| {
+        WorkProcessState::STATUSES.map(|status| {
+            let count = states.iter().filter(|state| state.kind == kind && state.status() == status).count();
+            ([label("type", kind.role().abbreviation()), label("status", status)].concat(), count as f64)
+        })
+    });
+    page.family("work_processes", "Work processes in each state", counts);
+    let each = |value: fn(&WorkProcessState) -> f64| {
+        states.iter().map(move |state| {
+            ([label("type", state.kind.role().abbreviation()), label("number", state.number)].concat(), value(state))
+        })
+    };
+    page.family(
+        "work_process_cpu_seconds_total",
+        "CPU time of the present process",
+        each(|state| seconds(state.cpu_ns)),
+    );
+    page.family("work_process_requests_total", "Tasks that it was given", each(|state| state.requests as f64));
+    page.family("work_process_restarts_total", "How often it was replaced", each(|state| state.restarts.into()));
+}
+
+fn add_table(page: &mut Page, table: &Statistics) {
+    for (name, help, value) in [
+        ("lock_entries", "Entries in the lock table", table.entries_now),
+        ("lock_entries_high", "The most entries that it has had", table.entries_high),
+        ("lock_entries_capacity", "The entries that it has room for", table.entries_max),
+        ("lock_owners", "Owners that hold locks", table.owners_now),
+        ("enqueue_requests_total", "Locks that were asked for", table.enqueue_requests),
+        ("enqueue_rejects_total", "Requests that met a foreign lock", table.enqueue_rejects),
+        ("enqueue_errors_total", "Requests that failed otherwise", table.enqueue_errors),
+        ("dequeue_requests_total", "Single releases", table.dequeue_requests),
+        ("dequeue_all_requests_total", "Releases of all of an owner's locks", table.dequeue_all_requests),
+        ("backup_requests_total", "Commits whose locks were saved", table.backup_requests),
+        ("backup_syncs_total", "Syncs of the backup file", table.backup_syncs),
+        ("lock_table_overflows_total", "Requests that found the table full", table.overflows),
+        ("lock_table_repairs_total", "Repairs after a death inside the table", table.repairs),
+    ] {
+        page.single(name, help, value as f64);
+    }
+    page.single("lock_table_seconds_total", "Time inside the table, sampled", seconds(table.lock_time_ns));
+    page.single(
+        "lock_table_wait_seconds_total",
+        "Time waiting for the table, sampled",
+        seconds(table.lock_wait_time_ns),
+    );
+    page.single(
+        "foreign_lock_wait_seconds_total",
+        "Time waiting for foreign locks",
+        table.accumulated_wait_ms as f64 / 1e3,
+    );
+}
+
+fn add_database(page: &mut Page, supervisor: &Supervisor) -> crate::database::Result<()> {
+    let database = supervisor.database()?;
+    let (updates, jobs) = (database.count_updates()?, database.count_jobs()?);
+    let sum = |name, counts: &mut dyn Iterator<Item = (&str, u32)>| {
+        (
+            label("state", name),
+            counts.filter(|(state, _)| *state == name).fold(0.0, |sum, (_, count)| sum + f64::from(count)),
+        )
+    };
+    page.single("update_active", "Whether the update is active", database.update_active()?.into());
+    page.family(
+        "update_requests",
+        "Open update requests",
+        UpdateState::SHOWN.map(|name| sum(name, &mut updates.iter().map(|(state, count)| (state.shown(), *count)))),
+    );
+    page.family(
+        "jobs",
+        "Jobs in the list",
+        JobState::NAMES.map(|name| sum(name, &mut jobs.iter().map(|(state, count)| (state.name(), *count)))),
+    );
+    Ok(())
+}

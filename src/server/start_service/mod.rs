@@ -1,0 +1,91 @@
+//! An instance's start service: it supervises the instance and answers operators. It needs neither
+//! the message server nor a free work process for that.
+
+mod database_orders;
+mod http;
+mod metrics;
+mod orders;
+mod supervisor;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use self::orders::Operator;
+use self::supervisor::Supervisor;
+use super::{Identity, launch};
+use crate::landscape::{Service, System};
+use crate::link::{Channel, Hub, HubEvent, Network};
+use crate::os::process::Handle;
+use crate::os::signals::{Signal, Signals};
+use crate::protocol::operator::{Order, Response};
+
+const OPERATOR_IDLE: Duration = Duration::from_secs(60);
+const FOLDER_CHECK: Duration = Duration::from_secs(2);
+
+pub fn run(identity: Identity) -> Result<()> {
+    let signals = Signals::new()?;
+    let mut hub = Hub::new(&identity.system.secret)?;
+    let address = identity.system.address(&identity.instance, Service::Control);
+    hub.join(Network::new(&identity.system, identity.instance.host.id));
+    hub.listen(address)?;
+    hub.watch(&signals)?;
+    let tether = identity.system.tether.map(Handle::open).transpose()?;
+    tether.iter().try_for_each(|tether| hub.watch(tether))?;
+    let supervisor = Supervisor::new(identity)?;
+    http::start(supervisor.clone())?;
+    tracing::info!(pid = std::process::id(), "start service listens on {address}");
+    launch::report(Ok(()));
+    let mut events = Vec::new();
+    loop {
+        hub.wait::<Order>(Some(Instant::now() + FOLDER_CHECK), &mut events)?;
+        for event in events.drain(..) {
+            // An operator waits for each answer, so no second order can be among the events.
+            if let HubEvent::Message(link, Order::Ping) = event {
+                hub.send(link, &Ok::<_, String>(Response::Changed(false)));
+            } else if let HubEvent::Message(link, order) = event
+                && let Some(channel) = hub.detach(link, OPERATOR_IDLE)
+            {
+                let supervisor = supervisor.clone();
+                if let Err(error) = std::thread::Builder::new().spawn(move || converse(&supervisor, channel, order)) {
+                    tracing::error!("cannot serve an operator: {error}");
+                }
+            }
+        }
+        if let Some(signal) = signals.next() {
+            tracing::info!("ends on {signal}; the instance goes on");
+            return Ok(());
+        }
+        let abandoned = tether.as_ref().is_some_and(|tether| tether.wait(Some(Duration::ZERO)));
+        // Without its folder, nobody could find this lab again to take it down.
+        if abandoned || supervisor.identity.presence.is_deleted() {
+            // The start service of a paused host must get to do the same.
+            let presence = &supervisor.identity.presence;
+            presence
+                .occupants(System::ALL_SEATS)?
+                .into_iter()
+                .filter_map(|occupant| presence.handle(occupant))
+                .for_each(|handle| handle.signal(Signal::SIGCONT));
+            supervisor.retire()?;
+            if abandoned {
+                let _ = std::fs::remove_dir_all(supervisor.identity.system.folder.path());
+            }
+            return Ok(());
+        }
+    }
+}
+
+fn converse(supervisor: &Arc<Supervisor>, mut channel: Channel, first: Order) {
+    let mut operator = Operator::new(supervisor);
+    let mut next = Some(first);
+    while let Some(order) = next {
+        tracing::debug!(?order);
+        let response = operator.obey(&order).map_err(|error| format!("{error:#}"));
+        let sent = channel.send(&response);
+        if order == Order::Shutdown {
+            std::process::exit(0);
+        }
+        next = sent.and_then(|()| channel.receive(Some(OPERATOR_IDLE))).ok();
+    }
+}
