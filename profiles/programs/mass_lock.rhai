@@ -1,9 +1,11 @@
 // A job that locks every document it touches, and keeps them all to its end, as a billing run does.
-//   jobs start mass_lock [count=200000] [bundle=1] [hold=0]
+//   jobs start mass_lock [count=200000] [bundle=1] [hold=0] [dequeue=false]
 // `bundle` collects that many requests into one round trip. `hold` keeps the locks for that many seconds.
+// `dequeue` releases each lock at once instead.
 
 let count = param("count", 200_000);
 let bundle = param("bundle", 1);
+let releases = param("dequeue", false);
 
 for done in 0..count {
     let document = `${sy.mandt}${1_000_000_000 + done}`;
@@ -20,6 +22,9 @@ for done in 0..count {
     }
     if !lock.ok {
         throw lock;
+    }
+    if releases {
+        dequeue("E", "BKPF", document, #{ collect: bundle > 1 });
     }
 }
 

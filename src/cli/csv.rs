@@ -24,7 +24,8 @@ pub fn write(report: &Report, with_heading: bool, out: impl io::Write) -> io::Re
     let mut rows = report.rows.iter().flat_map(|rows| rows.iter()).chain(own).peekable();
     let heading: Vec<String> = match rows.peek() {
         Some(Value::Object(first)) => first.keys().cloned().collect(),
-        _ => report.rows.iter().flat_map(|rows| &rows.columns).map(|column| column.0.clone()).collect(),
+        // Only a row knows all its fields, and a heading with fewer would mislead.
+        _ => return Ok(()),
     };
     let mut writer = csv::Writer::from_writer(out);
     if with_heading {

@@ -55,6 +55,9 @@ enum Action {
     /// How a lab starts its own processes
     #[command(hide = true)]
     Serve(Launch),
+    /// How `compare` measures a floor
+    #[command(hide = true)]
+    Floor { chain: String },
 }
 
 /// What all actions share.
@@ -74,6 +77,7 @@ impl Options {
 }
 
 pub fn main() -> ExitCode {
+    crate::os::failpoint::show_allocations_if_asked();
     let Arguments { lab, json, csv, watch, action } = match Arguments::try_parse() {
         Ok(arguments) => arguments,
         Err(error) => return usage(&error),
@@ -86,6 +90,9 @@ pub fn main() -> ExitCode {
     };
     let status = match action {
         Action::Serve(launch) => return server::serve(&launch, crate::lab::manage_cluster),
+        Action::Floor { chain } => {
+            crate::command::measure_floor(&chain).map(|ns| output::print(&format!("{ns}\n"))).map(|()| 0)
+        }
         Action::Command(command) if command.follows() => {
             options.desk(false).map(|desk| watch::follow(desk, &command, options.output))
         }

@@ -35,7 +35,7 @@ pub struct Arguments {
     #[arg(long)]
     program: Option<String>,
     /// Only those in this state
-    #[arg(long, value_parser = JobState::NAMES)]
+    #[arg(long, ignore_case = true, value_parser = JobState::NAMES)]
     state: Option<String>,
 }
 
@@ -171,7 +171,18 @@ fn list(operator: &mut Operator, wanted: &Arguments) -> Result<Report> {
     Ok(Report::default().with_rows(rows, COLUMNS, if_none))
 }
 
-fn fetch(operator: &mut Operator, id: u64) -> Result<(Job, Vec<JobLine>)> {
+pub(super) fn define(
+    running: &Running,
+    operator: &mut Operator,
+    definition: JobDefinition,
+    released: bool,
+) -> Result<u64> {
+    let id = count(operator, &Order::Database(DatabaseOrder::DefineJob { definition, released }))?;
+    tell_dispatchers(running, &Inquiry::LookForJobs);
+    Ok(id)
+}
+
+pub(super) fn fetch(operator: &mut Operator, id: u64) -> Result<(Job, Vec<JobLine>)> {
     let Response::Job { job, log } = operator.ask(&Order::Database(DatabaseOrder::Job(id)))? else {
         return Err(unexpected());
     };
@@ -223,8 +234,7 @@ fn start(
         planned_us: arguments.at.as_deref().map_or(Ok(clock::wall_us()), parse_moment).map_err(BadInput)?,
         period_us: arguments.every.map(|period| period.as_micros() as u64),
     };
-    let id = count(operator, &Order::Database(DatabaseOrder::DefineJob { definition, released: !arguments.hold }))?;
-    tell_dispatchers(running, &Inquiry::LookForJobs);
+    let id = define(running, operator, definition, !arguments.hold)?;
     if arguments.wait {
         let ended = || Ok(fetch(operator, id)?.0.state.has_ended());
         wait_for(&format!("waiting for job {id}"), None, progress, ended)
@@ -259,7 +269,12 @@ fn start(
     Ok(report.with_fields(json!(row(job))))
 }
 
-fn cancel(running: &Running, operator: &mut Operator, id: u64, progress: &mut dyn Progress) -> Result<Report> {
+pub(super) fn cancel(
+    running: &Running,
+    operator: &mut Operator,
+    id: u64,
+    progress: &mut dyn Progress,
+) -> Result<Report> {
     let Response::Jobs(jobs) = operator.ask(&Order::Database(DatabaseOrder::CancelJob { id, by: operator_name() }))?
     else {
         return Err(unexpected());

@@ -26,7 +26,7 @@ pub struct Arguments {
     #[arg(long, visible_alias = "instance", value_name = "INSTANCE")]
     on: Option<String>,
     /// Only lines of this severity or a higher one
-    #[arg(long, value_parser = SEVERITIES)]
+    #[arg(long, ignore_case = true, value_parser = SEVERITIES)]
     severity: Option<String>,
     /// Only lines that have this text, in any case, such as a user's name
     #[arg(long, visible_alias = "user", value_name = "TEXT")]
@@ -106,9 +106,9 @@ pub fn run(running: &Running, wanted: &Arguments, followed: &mut Bookmarks) -> R
         .map(|(instance, read)| (Some(instance.id), read));
     let (oldest_us, grep) = (
         wanted.since.map_or(0, |since| clock::wall_us().saturating_sub(since.as_micros() as u64)),
-        wanted.grep.as_deref().unwrap_or_default().to_lowercase(),
+        wanted.grep.as_ref().map(|text| format!("*{text}*")),
     );
-    let rank = |severity: &str| SEVERITIES.iter().position(|known| *known == severity);
+    let rank = |severity: &str| SEVERITIES.iter().position(|known| known.eq_ignore_ascii_case(severity));
     let mut rows = Vec::new();
     for (instance, (records, cursor)) in journals.chain(of_lab.map(|read| (None, read))) {
         bookmarks.cursors.insert(instance, cursor);
@@ -116,7 +116,7 @@ pub fn run(running: &Running, wanted: &Arguments, followed: &mut Bookmarks) -> R
             let (severity, text) = (event.severity(), event.to_string());
             if time_us >= oldest_us
                 && rank(severity) >= wanted.severity.as_deref().and_then(rank)
-                && text.to_lowercase().contains(&grep)
+                && filters::fits(&grep, &text)
             {
                 rows.push(Row {
                     time: timestamp(time_us),

@@ -2,12 +2,15 @@
 
 mod answers;
 mod bench;
+mod chrome;
 mod diagnose;
 mod explain;
 mod faults;
 mod filters;
 mod front_end;
 mod jobs;
+mod lane;
+mod latency;
 mod lifecycle;
 mod load;
 mod locks;
@@ -29,6 +32,8 @@ use clap::{Subcommand, ValueEnum};
 
 pub use self::answers::Returned;
 pub use self::explain::Explanation;
+pub use self::latency::compare::{Comparison, bucket_of};
+pub use self::latency::floors::serve as measure_floor;
 pub use self::locks::TableStatistics;
 pub use self::programs::parameter;
 pub use self::report::{Body, Column, Format, Report, ResultCode, Rows};
@@ -113,6 +118,10 @@ pub enum Command {
     Trace(trace::Arguments),
     /// Measure the time of a lock and its release
     Bench(bench::Arguments),
+    /// In labs of its own: inline, message server, direct and replicated, side by side
+    Compare(latency::compare::Arguments),
+    /// In labs of its own: what happens to a job if its server moves further away
+    WhatIf(latency::what_if::Arguments),
     /// Copy a bundled landscape's profiles into a folder, for editing
     Init {
         /// central, classic, ensa1 or ensa2
@@ -238,10 +247,12 @@ impl Desk {
     }
 
     fn try_run(&mut self, command: &Command) -> Result<Report> {
-        let folder =
-            matches!(command, Command::Jobs(_) | Command::Programs { .. } | Command::Load(_) | Command::Logon(_))
-                .then(|| self.folder())
-                .flatten();
+        let folder = matches!(
+            command,
+            Command::Jobs(_) | Command::Programs { .. } | Command::Load(_) | Command::WhatIf(_) | Command::Logon(_)
+        )
+        .then(|| self.folder())
+        .flatten();
         let (lab, progress) = (&self.lab, &mut *self.progress);
         match command {
             Command::Up { landscape, overrides, fresh } => {
@@ -270,6 +281,8 @@ impl Desk {
             Command::Locks(arguments) => locks::run(&lab.running()?, arguments, progress),
             Command::Trace(arguments) => trace::run(&lab.running()?, arguments, progress),
             Command::Bench(arguments) => bench::run(&lab.running()?, arguments, progress),
+            Command::Compare(arguments) => latency::compare::run(arguments, progress),
+            Command::WhatIf(arguments) => latency::what_if::run(arguments, folder, progress),
             Command::Init { landscape, folder } => profiles::init(landscape, folder),
             Command::Profile(action) => profiles::run(action),
             Command::Logon(logon) => self.sessions.logon(&lab.running()?, logon, folder, progress),
@@ -297,6 +310,10 @@ fn unexpected() -> anyhow::Error {
 fn operator_name() -> String {
     let uid = nix::unistd::getuid();
     nix::unistd::User::from_uid(uid).ok().flatten().map_or_else(|| format!("uid {uid}"), |user| user.name)
+}
+
+fn write_file(path: &std::path::Path, text: &str) -> Result<()> {
+    anyhow::Context::with_context(std::fs::write(path, text), || format!("cannot write {}", path.display()))
 }
 
 /// An operator's `--reason`.

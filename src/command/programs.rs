@@ -30,13 +30,22 @@ pub fn parameter(text: &str) -> Result<(String, Value), String> {
 }
 
 impl Invocation {
-    /// Refuses a program that is missing or does not compile, before anything starts.
     pub(super) fn checked(&self, system: &System, folder: Option<&str>) -> Result<Call> {
-        let call = Call::new(&self.program, self.parameters.clone());
-        let source = Library::new(system, folder).source(&call.program).map_err(BadInput)?;
-        source.check().map_err(|dump| Findings::from(finding_of(dump)))?;
-        Ok(call)
+        checked_call(system, folder, &self.program, &self.parameters)
     }
+}
+
+/// Refuses a program that is missing or does not compile, before anything starts.
+pub(super) fn checked_call(
+    system: &System,
+    folder: Option<&str>,
+    program: &str,
+    parameters: &[(String, Value)],
+) -> Result<Call> {
+    let call = Call::new(program, parameters.iter().cloned());
+    let source = Library::new(system, folder).source(&call.program).map_err(BadInput)?;
+    source.check().map_err(|dump| Findings::from(finding_of(dump)))?;
+    Ok(call)
 }
 
 pub fn list(running: &Running, name: Option<&str>, folder: Option<&str>) -> Result<Report> {

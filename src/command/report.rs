@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::{LockAnswer, Returned, TableStatistics, Trace};
+use super::{Comparison, LockAnswer, Returned, TableStatistics, Trace};
 use crate::source::{BadInput, Finding, Findings};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -51,6 +51,7 @@ pub enum Body {
         text: String,
     },
     Trace(Trace),
+    Comparison(Box<Comparison>),
     Statistics(Box<TableStatistics>),
 }
 
@@ -107,6 +108,7 @@ impl Report {
         let row = Box::new(move |index: usize| {
             rows.get(index).and_then(|row| serde_json::to_value(row).ok()).unwrap_or_default()
         });
+        let if_none = if self.unreachable.is_empty() { if_none } else { "Those that answer have none." };
         Self { rows: Some(Rows { columns, if_none, count, row }), ..self }
     }
 

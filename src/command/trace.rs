@@ -5,13 +5,13 @@ use clap::{Args, ValueEnum};
 use serde::Serialize;
 
 use super::answers::report_of;
-use super::bench::probe_keys;
 use super::front_end::{FrontEnd, choose_instance};
+use super::lane::probe_keys;
 use super::{Body, Progress, Report};
 use crate::lab::Running;
 use crate::landscape::Landscape;
 
-use crate::protocol::dialog::{Outcome, PairShape, Probe, Step};
+use crate::protocol::dialog::{Outcome, Pairs, Probe, Step};
 use crate::protocol::enqueue::{Route, Trail};
 use crate::protocol::program::Caller;
 use crate::protocol::{Role, WorkKind};
@@ -24,6 +24,9 @@ pub struct Arguments {
     /// The kind of work process that asks
     #[arg(long, value_name = "KIND", default_value = "dialog")]
     from: Asker,
+    /// Also write the hops in Chrome's trace format, which Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    chrome: Option<std::path::PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -44,13 +47,15 @@ pub struct Trace {
     pub hops: Vec<Hop>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Hop {
     pub role: Role,
     pub instance: String,
     pub pid: u32,
     /// Since the first stop.
     pub at_ns: u64,
+    /// How long the request then waited in its queue.
+    pub queued_ns: u64,
 }
 
 pub(super) fn hops(Trail(stamps): &Trail, landscape: &Landscape) -> Vec<Hop> {
@@ -60,6 +65,7 @@ pub(super) fn hops(Trail(stamps): &Trail, landscape: &Landscape) -> Vec<Hop> {
         instance: landscape.name_of(stamp.instance).into(),
         pid: stamp.pid,
         at_ns: stamp.clock_ns.saturating_sub(first_ns),
+        queued_ns: stamp.queued_ns,
     };
     stamps.iter().map(hop).collect()
 }
@@ -74,14 +80,16 @@ pub fn run(running: &Running, arguments: &Arguments, progress: &mut dyn Progress
         WorkKind::ALL[arguments.from as usize],
         progress,
     )?;
-    let probe =
-        Probe::Pairs { keys: probe_keys(&session, 0), shape: PairShape::Exact, max_pairs: 1, max_ms: 0, trace: true };
+    let probe = Probe::Pairs(Pairs::one(probe_keys(&session, 0), true));
     let result = session.step(Step::Probe(probe), progress)?;
     if result.outcome != Outcome::Ok {
         return Ok(report_of(result.outcome));
     }
     session.step(Step::Logoff, progress)?;
     let hops = hops(&result.trail, landscape);
+    if let Some(path) = &arguments.chrome {
+        super::write_file(path, &super::chrome::trace(&[(landscape.route(instance).name(), &hops)]))?;
+    }
     let time_ns = hops.last().map_or(0, |last| last.at_ns);
     let delay = system.injected_delay(instance, false);
     let injected_delay_ns = delay.as_ref().map_or(0, |(time, _)| time.as_nanos() as u64);

@@ -23,7 +23,7 @@ pub struct Arguments {
     #[arg(long)]
     user: Option<String>,
     /// Only those in this state
-    #[arg(long, value_parser = UpdateState::SHOWN)]
+    #[arg(long, ignore_case = true, value_parser = UpdateState::SHOWN)]
     state: Option<String>,
     /// Only those committed at least this long ago, such as 10m
     #[arg(long, value_name = "TIME", value_parser = filters::age)]

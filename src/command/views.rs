@@ -85,7 +85,7 @@ pub fn status(running: &Running) -> Result<Report> {
     for (instance, (processes, warnings)) in answers {
         report.warnings.extend(warnings);
         if !has(&processes, instance.main_role()) {
-            report.warnings.push(format!("{0} is not running; `enqlab start {0}` starts it", instance.name));
+            report.warnings.push(format!("{} is not running; {} starts it", instance.name, running.way_back(instance)));
         }
         rows.extend(processes.into_iter().map(|Process { role, number, pid, paused, .. }| Row {
             instance: Some(instance.name.clone()),
@@ -262,5 +262,5 @@ pub fn processes(running: &Running, wanted: &ProcessFilter) -> Result<Report> {
             && filters::fits(&wanted.user, row.user.as_deref().unwrap_or_default())
             && (row.busy_ms.is_some() || !wanted.busy)
     };
-    Ok(report.with_rows(rows.filter(passes).collect(), COLUMNS, "No work process matches."))
+    Ok(report.with_rows(rows.filter(passes).collect(), COLUMNS, "No work process is found."))
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail};
 
 use super::Lab;
 use crate::journal::Journal;
-use crate::landscape::{HostId, HostState, Instance, Service, System};
+use crate::landscape::{Generation, HostId, HostState, Instance, InstanceKind, Service, System};
 use crate::link::{Channel, LinkError};
 use crate::os::presence::{Occupant, Presence};
 use crate::os::process;
@@ -109,6 +109,35 @@ impl Running<'_> {
     /// What this machine knows, without asking anyone.
     pub fn runs(&self, instance: &Instance) -> bool {
         self.occupant(instance, instance.main_role()).is_some()
+    }
+
+    /// The command that brings an instance back with the least loss.
+    pub fn way_back(&self, instance: &Instance) -> String {
+        let (landscape, is_up) =
+            (&self.system.landscape, |host: &HostId| self.system.board.state(*host) == HostState::Up);
+        let replica = landscape.replicator().filter(|replicator| {
+            instance.kind == InstanceKind::CentralServices
+                && landscape.generation() == Some(Generation::Ensa1)
+                && self.runs(replicator)
+        });
+        let cluster = landscape
+            .standalone
+            .iter()
+            .filter(|_| instance.is_clustered())
+            .flat_map(|standalone| standalone.cluster.iter().copied());
+        let (free, taken): (Vec<_>, Vec<_>) = cluster.partition(|&host| self.instances_on(host).is_empty());
+        match replica
+            .map(|replicator| replicator.host.id)
+            .into_iter()
+            .chain([instance.host.id])
+            .chain(free)
+            .chain(taken)
+            .find(is_up)
+        {
+            Some(host) if host == instance.host.id => format!("`start {}`", instance.name),
+            Some(host) => format!("`start {} --on {}`", instance.name, landscape.host_name(host)),
+            None => format!("`fault heal {}` and `start {}`", instance.host.name, instance.name),
+        }
     }
 
     pub fn hangs(&self, instance: &Instance) -> bool {

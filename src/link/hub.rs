@@ -25,6 +25,8 @@ const MAX_STRANGERS: usize = 256;
 /// A peer that lets this much pile up has stopped reading.
 const MAX_OUTBOX_BYTES: usize = 8 * frame::MAX_BYTES;
 const READ_BYTES: usize = 16 << 10;
+/// An alarm rings late by up to this, so the end of an injected delay is awaited by polling.
+const WAKING_TIME: Duration = Duration::from_micros(150);
 /// After this many reads or accepts, the others get their turn.
 const TURN: usize = 16;
 
@@ -313,10 +315,14 @@ impl Hub {
     /// Waits until something happens, but not beyond `until`, and appends what happened.
     pub fn wait<M: DeserializeOwned>(&mut self, until: Option<Instant>, out: &mut Vec<HubEvent<M>>) -> io::Result<()> {
         let stranger = self.strangers.front().map(|(deadline, _)| *deadline);
-        if let Some(until) = [until, stranger, self.next_release()].into_iter().flatten().min() {
+        let release = self.next_release();
+        let is_near = release.is_some_and(|due| due.saturating_duration_since(Instant::now()) <= WAKING_TIME);
+        if let Some(until) =
+            [until, stranger, release.filter(|_| !is_near).map(|due| due - WAKING_TIME)].into_iter().flatten().min()
+        {
             self.alarm.ring_by(until)?;
         }
-        let timeout = (!self.ready.is_empty() || !self.failed.is_empty()).then_some(Duration::ZERO);
+        let timeout = (is_near || !self.ready.is_empty() || !self.failed.is_empty()).then_some(Duration::ZERO);
         match self.poll.poll(&mut self.events, timeout) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => return Ok(()),
             result => result?,

@@ -12,11 +12,18 @@ pub fn reach(_name: &str) {}
 #[inline(always)]
 pub fn store() {}
 
+#[cfg(not(feature = "failpoints"))]
+#[inline(always)]
+pub fn allocation() {}
+
+#[cfg(not(feature = "failpoints"))]
+pub fn show_allocations_if_asked() {}
+
 #[cfg(feature = "failpoints")]
 mod armed {
     use std::path::PathBuf;
     use std::sync::LazyLock;
-    use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+    use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
     use nix::sys::signal::{Signal, raise};
 
@@ -32,6 +39,19 @@ mod armed {
         if std::fs::rename(folder.join(name), &claimed).is_ok() {
             let stop = std::fs::read_to_string(claimed).is_ok_and(|action| action == "stop");
             let _ = raise(if stop { Signal::SIGSTOP } else { Signal::SIGKILL });
+        }
+    }
+
+    static SHOWS_ALLOCATIONS: AtomicBool = AtomicBool::new(false);
+
+    pub fn show_allocations_if_asked() {
+        SHOWS_ALLOCATIONS.store(std::env::var_os("ENQLAB_SHOW_ALLOCATIONS").is_some(), Relaxed);
+    }
+
+    /// Precedes every allocation. It makes a system call that nothing else makes, for a tracer to count.
+    pub fn allocation() {
+        if SHOWS_ALLOCATIONS.load(Relaxed) {
+            nix::unistd::getpgrp();
         }
     }
 

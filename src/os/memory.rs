@@ -17,6 +17,9 @@ static ALLOCATOR: Counting = Counting;
 
 #[inline(always)]
 fn book(bytes: isize) -> bool {
+    if bytes > 0 {
+        super::failpoint::allocation();
+    }
     let total = BYTES.get().saturating_add(bytes);
     let fits = total <= CEILING.get();
     if fits {

@@ -64,10 +64,33 @@ pub struct LockOptions {
 /// Real requests, made and timed by the work process.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Probe {
-    /// Takes and releases locks in turn. The last enqueue is traced on request.
-    Pairs { keys: ProbeKeys, shape: PairShape, max_pairs: u64, max_ms: u32, trace: bool },
+    Pairs(Pairs),
     /// Takes locks and keeps them.
-    Hold { keys: ProbeKeys, first: u64, count: u32, generic: bool },
+    Hold {
+        keys: ProbeKeys,
+        first: u64,
+        count: u32,
+        generic: bool,
+    },
+}
+
+/// Takes and releases locks in turn, up to a count or a time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pairs {
+    pub keys: ProbeKeys,
+    pub shape: PairShape,
+    pub max_pairs: u64,
+    pub max_ms: u32,
+    /// Each pair is due this long after the last was, and is timed from then. Otherwise it follows at once.
+    pub period_ns: Option<u64>,
+    /// How many enqueues to trace: the first, and then one now and then. Those pairs are counted, but not timed.
+    pub trails: u32,
+}
+
+impl Pairs {
+    pub fn one(keys: ProbeKeys, traced: bool) -> Self {
+        Self { keys, shape: PairShape::Exact, max_pairs: 1, max_ms: 0, period_ns: None, trails: traced.into() }
+    }
 }
 
 /// Keeps the keys of probes that run at the same time apart.
@@ -88,6 +111,10 @@ pub enum PairShape {
     DequeueAll(u32),
     /// A lock, an update module that does nothing, and `commit wait`.
     Commit,
+    /// This many enqueues in one flush, and their dequeues in another. Each pair gets its share of the time.
+    Collected(u32),
+    /// One key for all clients. A refused enqueue is tried again at once.
+    Contended,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -96,6 +123,11 @@ pub struct Measurement {
     pub times: Vec<(u64, u64)>,
     /// When the first timed pair began and the last one ended, on the monotonic clock.
     pub span_ns: (u64, u64),
+    pub pairs: u64,
+    pub refusals: u64,
+    /// Pairs that were due and never began. The times have how long they had waited at the end.
+    pub missed: u64,
+    pub trails: Vec<Trail>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -123,6 +123,7 @@ pub enum Among {
     Reloaded,
 }
 
+#[cfg(test)]
 impl Operation {
     pub fn enqueue(request: LockRequest) -> Self {
         Self::Locks { enqueues: vec![request], dequeues: Vec::new() }
@@ -174,11 +175,13 @@ pub struct Stamp {
     pub pid: u32,
     /// The monotonic clock of that process's machine.
     pub clock_ns: u64,
+    /// How long the request then waited in that process's queue.
+    pub queued_ns: u64,
 }
 
 impl Stamp {
     pub fn now(role: Role, instance: InstanceId) -> Self {
-        Self { role, instance, pid: std::process::id(), clock_ns: crate::os::clock::monotonic_ns() }
+        Self { role, instance, pid: std::process::id(), clock_ns: crate::os::clock::monotonic_ns(), queued_ns: 0 }
     }
 }
 
@@ -197,6 +200,13 @@ impl Trail {
     pub fn stamp(&mut self, role: Role, instance: InstanceId) {
         if !self.0.is_empty() {
             self.push(role, instance);
+        }
+    }
+
+    #[inline]
+    pub fn leave_queue(&mut self) {
+        if let Some(last) = self.0.last_mut() {
+            last.queued_ns = crate::os::clock::monotonic_ns().saturating_sub(last.clock_ns);
         }
     }
 

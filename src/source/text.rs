@@ -61,6 +61,15 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     shown.into()
 }
 
+/// A word as it must be typed, in a shell or in a script.
+pub fn quoted(word: &str) -> Cow<'_, str> {
+    if word.chars().all(|c| c.is_alphanumeric() || "_-./@".contains(c)) && !word.is_empty() {
+        word.into()
+    } else {
+        format!("\"{word}\"").into()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

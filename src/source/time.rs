@@ -1,4 +1,4 @@
-//! Times as users write them.
+//! Times as users write and read them.
 
 use std::time::Duration;
 
@@ -15,6 +15,14 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
     let seconds =
         units.into_iter().find_map(|(unit, seconds)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * seconds))?;
     Duration::try_from_secs_f64(seconds).ok().filter(|duration| *duration <= MAX_DURATION)
+}
+
+/// Three significant digits, and the unit that suits them.
+pub fn nanos(ns: u64) -> String {
+    let units = [(999_500_000, 1e9, "s"), (999_500, 1e6, "ms"), (1000, 1e3, "µs")];
+    let Some((_, divisor, unit)) = units.into_iter().find(|(from, ..)| ns >= *from) else { return format!("{ns} ns") };
+    let value = ns as f64 / divisor;
+    format!("{value:.*} {unit}", usize::from(value < 99.95) + usize::from(value < 9.995))
 }
 
 /// An age, roughly.
@@ -56,4 +64,10 @@ fn a_moment_is_absolute_relative_or_the_next_such_time() {
     for wrong in ["10", "+10", "25:00", "soon", "1960-01-01", "+1e9d"] {
         assert!(parse_moment(wrong).is_err(), "{wrong}");
     }
+}
+
+#[test]
+fn times_keep_three_digits() {
+    let shown = [999, 1000, 12_345, 99_960, 999_600, 61_000_000_000].map(nanos);
+    assert_eq!(shown, ["999 ns", "1.00 µs", "12.3 µs", "100 µs", "1.00 ms", "61.0 s"]);
 }

@@ -20,6 +20,7 @@ fn each_view_has_its_filters_and_only_old_dialog_locks_are_stale() {
         ("locks --user al*", "ALBERT ALICE"),
         ("locks --name orders --mode e", "ALICE BOB"),
         ("locks --argument 4712", "ALBERT"),
+        ("locks --argument 47*", "ALBERT ALICE"),
         ("locks --on app2", "BATCH"),
         ("locks --client 7 --tcode VA*", "ALICE"),
         ("locks --backup", "BOB"),
@@ -74,7 +75,7 @@ fn a_users_text_stays_text_in_tables_csv_logs_and_traces() {
     for shown in traces.chain(views).map(|bytes| text(&bytes)) {
         assert!(!shown.contains(['\x1b', '\r']) && !shown.lines().any(|line| line.starts_with("forged")), "{shown}");
     }
-    assert_eq!(text(&lab.output("jobs --csv").stdout).lines().count(), 1);
+    assert_eq!(text(&lab.output("jobs --csv").stdout).lines().count(), 0);
 }
 
 #[test]

@@ -72,6 +72,10 @@ fn servers_that_cannot_be_reached() {
         found(&lab, "diagnose", "enqueue_server_unreachable"),
         "The link between app1 and ci lets nothing through",
     );
+    lab.script("fault heal \n fault pause db");
+    found(&lab, "diagnose", "database");
+    lab.script("fault heal \n fault delay app2 db 50ms");
+    assert_has(found(&lab, "diagnose", "slow_database"), "D02");
     lab.script("fault heal \n fault kill D02");
     assert_has(found(&lab, "diagnose", "instance_stopped"), "D02");
     lab.ok("start D02");
@@ -82,6 +86,19 @@ fn servers_that_cannot_be_reached() {
     found(&lab, "diagnose", "replication_inactive");
     lab.script("ha off \n fault kill enqueue_server");
     assert_has(found(&lab, "diagnose", "enqueue_server_unreachable"), "from D01");
+}
+
+#[test]
+fn the_advice_for_a_dead_ensa1_server_keeps_the_locks() {
+    let lab = Lab::up_patient("ensa1");
+    lab.script("ha off \n fault kill enqueue_server");
+    let advice = lab.json("diagnose", 1)["findings"].to_string();
+    assert!(
+        advice.contains("`start ASCS10 --on host2`")
+            && !advice.contains("`start ASCS10`")
+            && !advice.contains("replication"),
+        "{advice}"
+    );
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod docs;
 mod failover;
 mod faults;
 mod jobs;
+mod latency;
 mod layers;
 mod lifecycle;
 mod locking;

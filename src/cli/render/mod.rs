@@ -1,5 +1,6 @@
 //! Reports as text for people. Whatever a user wrote passes through `printable`.
 
+mod comparison;
 mod refusal;
 mod sequence;
 mod statistics;
@@ -25,6 +26,9 @@ pub fn report(report: &Report, in_script: bool) -> String {
     let mut text = match (&report.body, report.result) {
         (Body::Source { text, .. }, _) => {
             return text.lines().map(|line| printable(&line.replace('\t', "    ")).into_owned() + "\n").collect();
+        }
+        (Body::Comparison(comparison), _) => {
+            return comparison::show(comparison, report.rows.as_ref().map(table::show).unwrap_or_default());
         }
         (Body::Returned(returned), _) => return returned_value(&result, report, returned),
         (Body::Lock(answer), _) => return lock_answer(&result, &message, answer),

@@ -16,6 +16,7 @@ fn cell(value: &Value, format: Format) -> String {
         (Value::String(text), ..) => printable(text).into(),
         (_, Some(number), Format::Count) => units::count(number),
         (_, Some(ns), Format::Nanos) => units::nanos(ns),
+        (_, None, Format::Nanos) if let Some(ns) = value.as_i64() => format!("-{}", units::nanos(ns.unsigned_abs())),
         (_, Some(ms), Format::Age) => crate::source::in_words(std::time::Duration::from_millis(ms)),
         (_, Some(0), Format::Millis) => "0 ms".into(),
         (_, Some(ms), Format::Millis) => units::nanos(ms.saturating_mul(1_000_000)),

@@ -36,7 +36,8 @@ pub fn run(lab: &Lab, arguments: &Arguments, progress: &mut dyn Progress) -> Res
         Err(error) => Report::failed(format!("{error:#}")),
     };
     let path = bundle::write(lab, running.as_ref().ok(), &report, file.as_deref())?;
-    report.message = Some(format!("{} Wrote {}.", report.message.unwrap_or_default(), path.display()));
+    report.message =
+        Some(format!("{}. Wrote {}.", report.message.unwrap_or_default().trim_end_matches('.'), path.display()));
     let mut fields =
         if let super::Body::Fields(fields) = std::mem::take(&mut report.body) { fields } else { json!({}) };
     fields["bundle"] = path.to_string_lossy().into();
@@ -54,6 +55,7 @@ fn diagnose(running: &Running, with_update: bool) -> Report {
         rows.push(row);
         findings.extend(found);
     }
+    findings.extend(state::replication(running));
     let mut seen = std::collections::HashSet::new();
     findings.retain(|finding| seen.insert(finding.message.clone()));
     findings.sort_by_key(|finding| finding.severity);

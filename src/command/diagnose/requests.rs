@@ -6,13 +6,13 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 
 use crate::application::PROBE_LOCK_NAME;
-use crate::command::bench::probe_keys;
 use crate::command::front_end::{FrontEnd, Session};
+use crate::command::lane::probe_keys;
 use crate::command::{Quiet, wait_for};
 use crate::lab::{Operator, Running};
 use crate::landscape::Instance;
 use crate::lock::{Key, LockRequest, Rule, Scope};
-use crate::protocol::dialog::{Commitment, Detail, LockOptions, Outcome, PairShape, Probe, Step};
+use crate::protocol::dialog::{Commitment, Detail, LockOptions, Outcome, Pairs, Probe, Step};
 use crate::protocol::enqueue::{Route, Trail};
 use crate::protocol::operator::{DatabaseOrder, Order, Response};
 use crate::protocol::program::{Call, Caller};
@@ -24,6 +24,8 @@ const HEALTHY: Duration = Duration::from_millis(5);
 const SAMPLES: usize = 9;
 const SAMPLING_TIME: Duration = Duration::from_secs(1);
 const LOGON_PATIENCE: Duration = Duration::from_secs(3);
+const REDIAL_TIME: Duration = Duration::from_millis(300);
+const DATABASE_PATIENCE: Duration = Duration::from_secs(3);
 const LOCK_PATIENCE: Duration = Duration::from_secs(7);
 const UPDATE_PATIENCE: Duration = Duration::from_secs(5);
 /// Long enough to see the lock inherited.
@@ -78,10 +80,18 @@ fn try_requests(running: &Running, instance: &Instance, with_update: bool, row: 
         })?;
     session.set_patience(LOCK_PATIENCE);
     row.lock = "failed";
-    let trail = median_trail(&session).map_err(|outcome| unreachable(running, instance, &outcome))?;
+    let began = Instant::now();
+    let mut tried = median_trail(&session);
+    // An instance dials a message server that was restarted a moment later.
+    if tried.is_err() && began.elapsed() < REDIAL_TIME {
+        std::thread::sleep(REDIAL_TIME);
+        tried = median_trail(&session);
+    }
+    let trail = tried.map_err(|outcome| unreachable(running, instance, &outcome))?;
     let time = between(&trail, 0, trail.0.len().saturating_sub(1));
     (row.lock, row.enqueue_time_ns) = ("ok", Some(time.as_nanos() as u64));
     let slow = (time > HEALTHY).then(|| slowness(running, instance, &trail, time, row));
+    let slow = slow.or(try_database(&session, instance)?);
     if with_update {
         let (mut seen, began) = (Vec::new(), Instant::now());
         let followed = follow_update(running, &session, &mut seen);
@@ -91,11 +101,38 @@ fn try_requests(running: &Running, instance: &Instance, with_update: bool, row: 
             let error = Finding::error(format!(
                 "the update is stuck: a trial request from {name} did not get through: {error:#}"
             ));
-            error.of_check("update_stuck").help("`processes --type UPD` shows what the update processes do")
+            error.of_check("update_stuck").help("the message server may have given it to any instance; `processes --type UPD` shows what their update processes do")
         })?;
     }
     let _ = session.step(Step::Logoff, &mut Quiet);
     slow.map_or(Ok(()), Err)
+}
+
+/// Gives a warning if it is slow.
+fn try_database(session: &Session, instance: &Instance) -> Result<Option<Finding>, Finding> {
+    session.set_patience(DATABASE_PATIENCE);
+    let (mut best, advice) = (
+        Duration::MAX,
+        format!("look at the database and at its link to {}; in a lab, `fault heal` mends them", instance.host.name),
+    );
+    for _ in 0..SAMPLES / 3 {
+        let sent = Instant::now();
+        if let Some(cause) = session
+            .step(Step::Get(PROBE_LOCK_NAME.into()), &mut Quiet)
+            .map_or_else(|error| Some(error.to_string()), |result| result.outcome.message())
+        {
+            return Err(Finding::error(format!("{} cannot read the database: {cause}", instance.name))
+                .of_check("database")
+                .help(advice));
+        }
+        best = best.min(sent.elapsed());
+    }
+    session.set_patience(LOCK_PATIENCE);
+    Ok((best > 2 * HEALTHY).then(|| {
+        Finding::warning(format!("one read of the database takes {} {best:.1?}", instance.name))
+            .of_check("slow_database")
+            .help(advice)
+    }))
 }
 
 fn between(Trail(stamps): &Trail, from: usize, to: usize) -> Duration {
@@ -105,8 +142,7 @@ fn between(Trail(stamps): &Trail, from: usize, to: usize) -> Duration {
 }
 
 fn median_trail(session: &Session) -> Result<Trail, Outcome> {
-    let probe =
-        Probe::Pairs { keys: probe_keys(session, 0), shape: PairShape::Exact, max_pairs: 1, max_ms: 0, trace: true };
+    let probe = Probe::Pairs(Pairs::one(probe_keys(session, 0), true));
     let (began, mut trails) = (Instant::now(), Vec::new());
     // The first request of a process also connects, so it does not count.
     while trails.len() < 2 || (trails.len() <= SAMPLES && began.elapsed() < SAMPLING_TIME) {
@@ -140,8 +176,8 @@ fn links<'a>(
 }
 
 fn unreachable(running: &Running, instance: &Instance, outcome: &Outcome) -> Finding {
-    let (name, server, cause) =
-        (&instance.name, &running.system.landscape.enqueue_instance().name, outcome.message().unwrap_or_default());
+    let (name, cause) = (&instance.name, outcome.message().unwrap_or_default());
+    let cause = cause.rsplit(": ").next().unwrap_or_default();
     if !matches!(outcome, Outcome::SystemFailure(_)) {
         return Finding::error(format!("{name} gets no lock: {cause}"))
             .of_check("lock_refused")
@@ -155,8 +191,7 @@ fn unreachable(running: &Running, instance: &Instance, outcome: &Outcome) -> Fin
                 .help("mend the network; in a lab, `fault heal`")
         }
         None if instance.wrong_server.is_some() => error.help("correct its profile; `profile check` names the line"),
-        None => error
-            .help(format!("the links work, so look at the processes of {server} and the message server with `status`")),
+        None => error.help(super::state::server_advice(running)),
     }
 }
 

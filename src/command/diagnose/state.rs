@@ -18,7 +18,7 @@ use crate::protocol::operator::{Order, Response};
 use crate::protocol::replication::ReplicationState;
 use crate::protocol::update::{UpdateRequest, UpdateState};
 use crate::protocol::{Role, WorkKind};
-use crate::source::{Finding, Severity, in_words};
+use crate::source::{Finding, Severity, in_words, quoted};
 
 const NEARLY_FULL_PERCENT: u64 = 80;
 const STUCK_AFTER: Duration = Duration::from_secs(5);
@@ -42,30 +42,9 @@ pub fn examine(running: &Running) -> (Vec<Finding>, bool) {
     }
     processes(running, &mut findings);
     message_server(running, &mut findings);
-    if running.replication() == ReplicationState::Inactive {
-        let advice = match landscape.replicator() {
-            None => "`profile check` says why there is no replicator".into(),
-            Some(replicator) if !running.runs(replicator) => {
-                format!("`start {}` starts the replicator", replicator.name)
-            }
-            Some(replicator) => format!(
-                "check {} and the link between {} and {}; `log` says why it was dropped",
-                replicator.name, holder.host.name, replicator.host.name
-            ),
-        };
-        findings.push(
-            Finding::error("replication is inactive, so a failure of the enqueue server would lose the locks")
-                .of_check("replication_inactive")
-                .help(advice),
-        );
-    }
     if let Err(error) = table(running, &mut running.operator(holder), &mut findings) {
         let error = Finding::error(format!("the lock table of the enqueue server cannot be read: {error:#}"));
-        findings.push(
-            error
-                .of_check("enqueue_server_unreachable")
-                .help(format!("`status` shows the processes of {}", holder.name)),
-        );
+        findings.push(error.of_check("enqueue_server_unreachable").help(server_advice(running)));
     }
     let update_is_active = match updates::requests(&mut running.any_operator()) {
         Ok((requests, is_active)) => {
@@ -84,11 +63,53 @@ pub fn examine(running: &Running) -> (Vec<Finding>, bool) {
     (findings, update_is_active)
 }
 
+pub fn server_advice(running: &Running) -> String {
+    match running.system.landscape.enqueue_instance() {
+        server if !running.runs(server) => format!("{} brings the server back", running.way_back(server)),
+        server if running.hangs(server) => {
+            format!("{0} hangs; resume it, or `stop {0}` and start it again", server.name)
+        }
+        server => format!(
+            "no link is cut, so look at the processes of {} and at the message server with `status`",
+            server.name
+        ),
+    }
+}
+
+/// It may end only during the trial requests, so this comes after them.
+pub fn replication(running: &Running) -> Option<Finding> {
+    running.server_status().filter(|status| status.replication == ReplicationState::Inactive)?;
+    let server = running.system.landscape.enqueue_instance();
+    let advice = match running.system.landscape.replicator() {
+        None => "`profile check` says why there is no replicator".into(),
+        Some(replicator) if !running.runs(replicator) => {
+            format!("{} starts the replicator", running.way_back(replicator))
+        }
+        Some(replicator) if running.hangs(replicator) => {
+            format!("{} hangs; resume it, or stop it and start it again", replicator.name)
+        }
+        Some(replicator) if running.operator(server).ask(&Order::MeasureLink(replicator.id)).is_err() => format!(
+            "the link between {} and {} lets nothing through; in a lab, `fault heal` mends it",
+            server.host.name, replicator.host.name
+        ),
+        Some(_) => "it may be catching up; `log` says why it was dropped".into(),
+    };
+    Some(
+        Finding::error("replication is inactive, so a failure of the enqueue server would lose the locks")
+            .of_check("replication_inactive")
+            .help(advice),
+    )
+}
+
 fn processes(running: &Running, findings: &mut Vec<Finding>) {
     let (answers, report) = gather(running, ask_processes);
     for missing in report.unreachable {
         let warning = Finding::warning(format!("{} does not answer: {}", missing.instance, missing.message));
-        findings.push(warning.of_check("instance_unreachable").help("`status` shows the faults in force"));
+        findings.push(warning.of_check("instance_unreachable").help(
+            running.system.landscape.find(&missing.instance).map_or(String::new(), |instance| {
+                format!("if it has ended, {} brings it back", running.way_back(instance))
+            }),
+        ));
     }
     for (instance, (processes, warnings)) in answers {
         let name = &instance.name;
@@ -100,9 +121,7 @@ fn processes(running: &Running, findings: &mut Vec<Finding>) {
         if processes.iter().all(|process| process.role != instance.main_role()) {
             let warning = Finding::warning(format!("{name} is not running: it has no {}", instance.main_role().noun()));
             findings.push(
-                warning
-                    .of_check("instance_stopped")
-                    .help(format!("`start {name}` starts it, and clears the locks that it has left")),
+                warning.of_check("instance_stopped").help(format!("{} starts it again", running.way_back(instance))),
             );
         }
         for process in processes.iter().filter(|process| process.paused && process.role != Role::StartService) {
@@ -124,10 +143,11 @@ fn message_server(running: &Running, findings: &mut Vec<Finding>) {
         channel.call::<Option<InstanceId>>(&ToMessageServer::PickInstance, MESSAGE_SERVER_PATIENCE)
     }) {
         let error = Finding::error(format!("the message server of {} is unreachable: {error}", central.name));
-        let advice = format!(
-            "updates and relayed locks wait for it. If it hangs, end it, and it is restarted; if it is missing, `start {}`",
-            central.name
-        );
+        let advice = if running.runs(central) {
+            "updates and relayed locks wait for it; resume it, or end it, and it is restarted".into()
+        } else {
+            server_advice(running)
+        };
         findings.push(error.of_check("message_server_unreachable").help(advice));
     }
 }
@@ -146,7 +166,7 @@ fn table(running: &Running, operator: &mut Operator, findings: &mut Vec<Finding>
             severity,
             format!("the lock table is {state}, with {now} of {max} entries. The largest owners: {owners}"),
         );
-        let user = largest.first().map_or("", |share| &share.user);
+        let user = quoted(largest.first().map_or("", |share| &share.user));
         let advice = format!(
             "see what they lock with `locks --user {user}`; if that is as meant, set enque/table_size = {}MB",
             size::megabytes_for(2 * max)
@@ -174,24 +194,34 @@ fn suspect_locks(running: &Running, operator: &mut Operator, findings: &mut Vec<
     let cut: HashSet<SessionId> = sessions.filter(|session| !session.connected).map(|session| session.id).collect();
     let (judge, mut suspects) =
         (Judge::new(&running.system.landscape, operator), BTreeMap::<(bool, String), (usize, Duration)>::new());
+    let living: Vec<InstanceId> = running
+        .system
+        .landscape
+        .instances
+        .iter()
+        .filter(|instance| running.runs(instance))
+        .map(|instance| instance.id)
+        .collect();
+    let is_alive = |entry: &crate::lock::Entry| living.contains(&entry.holding.session.instance());
     for_each_entry(operator, |entry| {
         let is_cut = cut.contains(&entry.holding.session) && entry.holding.orphaned() != entry.holding;
-        if is_cut || judge.is_stale(&entry) {
+        // Those of a dead instance go when that starts, which is a finding of its own.
+        if is_cut || (judge.is_stale(&entry) && is_alive(&entry)) {
             let (count, oldest) = suspects.entry((!is_cut, entry.holder.user().into())).or_default();
             (*count, *oldest) = (*count + 1, judge.age(&entry).max(*oldest));
         }
     })?;
     findings.extend(suspects.into_iter().take(USERS_NAMED).map(|((is_connected, user), (count, oldest))| {
-        let (locks, oldest) = (counted(count, "lock"), in_words(oldest));
+        let (locks, oldest, word) = (counted(count, "lock"), in_words(oldest), quoted(&user));
         match is_connected {
             false => {
                 Finding::warning(format!("{user} is disconnected, and still holds {locks}, the oldest for {oldest}"))
                     .of_check("disconnected_user")
-                    .help(format!("with their approval, `users logoff {user}` releases them"))
+                    .help(format!("with their approval, `users logoff {word}` releases them"))
             }
             true => Finding::warning(format!("{user} holds {locks} that may be stale, the oldest for {oldest}"))
                 .of_check("stale_lock")
-                .help(format!("`locks --user {user} --stale` lists them; ask {user} to leave the transaction")),
+                .help(format!("`locks --user {word} --stale` lists them; ask {user} to leave the transaction")),
         }
     }));
     Ok(())

@@ -14,7 +14,7 @@ use crate::command::{Column, Progress, Report, filters, operator_name, reason, u
 use crate::lab::{Operator, Running};
 use crate::lock::{Entry, Key, Mode, RequestMode, Slot};
 use crate::protocol::operator::{Intervention, Order, Response, UserSession};
-use crate::source::{BadInput, in_words};
+use crate::source::{BadInput, in_words, printable, quoted};
 
 #[derive(Clone, Debug, PartialEq, Args)]
 pub struct Arguments {
@@ -58,6 +58,7 @@ fn assess(running: &Running, entry: &Entry, judge: &Judge, sessions: &[UserSessi
     let instance = running.system.landscape.instance(session.instance());
     let (name, found) =
         (instance.map_or("?", |instance| &instance.name), sessions.iter().find(|found| found.id == session));
+    let word = quoted(user);
     let idle = found.map(|found| in_words(Duration::from_millis(found.idle_ms))).unwrap_or_default();
     match (entry.holding.owner(Slot::Update).filter(|_| entry.holding.backup), judge.jobs.get(&session), found) {
         (Some(update), ..) => (
@@ -78,20 +79,20 @@ fn assess(running: &Running, entry: &Entry, judge: &Judge, sessions: &[UserSessi
                 "{user} is logged on to {name}, and {}",
                 if found.busy { "in a dialog step".into() } else { format!("idle for {idle}") }
             ),
-            format!("ask {user} to leave the transaction, or get their approval for `users logoff {user}`"),
+            format!("ask {user} to leave the transaction, or get their approval for `users logoff {word}`"),
         ),
         (.., Some(_)) => (
             "disconnected",
             format!("{user} is disconnected from {name}, and idle for {idle}"),
-            format!("`users logoff {user}` ends the session, and releases all its locks"),
+            format!("`users logoff {word}` ends the session, and releases all its locks"),
         ),
         _ if instance.is_some_and(|instance| !running.runs(instance)) => {
             ("gone", format!("{name} is not running"), format!("`start {name}` clears all the locks that it left"))
         }
         _ => (
             "unknown",
-            format!("{name} names no such session"),
-            "`diagnose` shows whether its release is held up".into(),
+            format!("{name} does not answer or has ended the session, so {user} may still be at work"),
+            "`diagnose` says which it is".into(),
         ),
     }
 }
@@ -104,7 +105,8 @@ pub fn run(
 ) -> Result<Report> {
     let key = Key::new(&arguments.name, &arguments.argument).map_err(|error| BadInput(error.to_string()))?;
     let is_meant = |entry: &Entry| {
-        entry.key == key
+        // An argument with control characters is shown, and so may be written, with them spelled out.
+        (entry.key == key || (entry.key.name() == key.name() && printable(&entry.key.argument()) == key.argument()))
             && filters::fits(&arguments.user, entry.holder.user())
             && arguments.mode.is_none_or(|mode| mode == entry.holding.mode.into())
     };
@@ -142,7 +144,12 @@ pub fn run(
             "nothing was deleted: {}, and will write under it. Safer: {}. --force deletes it all the same",
             row.owner, row.advice
         ))
-    } else if !arguments.yes && !progress.confirm(&facts, "Delete it?") {
+    } else if !arguments.yes
+        && !progress.confirm(
+            &facts,
+            if rows.len() == 1 { "Delete it?" } else { "Delete them all (--user or --mode picks one)?" },
+        )
+    {
         Report::failed("nothing was deleted")
     } else {
         for (entry, row) in entries.into_iter().zip(&mut rows) {
@@ -155,6 +162,7 @@ pub fn run(
             count => {
                 let warnings = rows
                     .iter()
+                    .filter(|row| row.owner_state != "gone")
                     .map(|row| format!("{} is not told, and may still write. Next time: {}", row.user, row.advice))
                     .collect();
                 Report {

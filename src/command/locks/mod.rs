@@ -53,8 +53,8 @@ pub struct Filter {
     /// Only this lock name; `*` stands for any text
     #[arg(long)]
     name: Option<String>,
-    /// Only arguments that overlap this one, `@` matching any character
-    #[arg(long, value_parser = |text: &str| Key::new("-", text))]
+    /// Only arguments that overlap this one, `@` matching any character; or that fit it, `*` standing for any text
+    #[arg(long, allow_hyphen_values = true, value_parser = |text: &str| Key::new("-", text))]
     argument: Option<Key>,
     /// Only this user's locks; `*` stands for any text
     #[arg(long)]
@@ -64,7 +64,8 @@ pub struct Filter {
 impl Filter {
     fn passes(&self, name: &str, argument: &str, user: &str) -> bool {
         let overlaps = |wanted: &Key| {
-            Key::new("-", argument).is_ok_and(|found| found.symbols().overlap(wanted.symbols(), 0..Symbols::MAX))
+            (wanted.argument().contains('*') && filters::fits(&Some(wanted.argument()), argument))
+                || Key::new("-", argument).is_ok_and(|found| found.symbols().overlap(wanted.symbols(), 0..Symbols::MAX))
         };
         filters::fits(&self.name, name)
             && filters::fits(&self.user, user)

@@ -53,6 +53,11 @@ pub fn render(supervisor: &Arc<Supervisor>) -> String {
     let (mut page, mut operator) = (Page { text: String::new(), labels }, Operator::new(supervisor));
     let is_up = supervisor.runs(instance.main_role());
     page.single("up", "Whether the instance's main process exists", is_up.into());
+    page.single(
+        "paused_processes",
+        "Processes that are stopped by a signal",
+        supervisor.processes().iter().filter(|process| process.paused).count() as f64,
+    );
     if is_up
         && !instance.is_clustered()
         && let Ok(Response::Load { queues, connected, disconnected }) = operator.obey(&Order::Dispatcher(Inquiry::Load))

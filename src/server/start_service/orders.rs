@@ -154,7 +154,10 @@ impl<'a> Operator<'a> {
                 bail!("{} does not hold the lock table", instance.name)
             }
             None if !self.supervisor.runs(instance.main_role()) => {
-                bail!("there is no lock table while {0} is not running; `enqlab start {0}` starts it", instance.name)
+                bail!(
+                    "there is no lock table while {} is not running; `enqlab status` says how to start it",
+                    instance.name
+                )
             }
             None => match Store::open(system) {
                 Ok(store) => enqueue::Service::new(Rc::new(system.clone()), store, TABLE_PATIENCE),

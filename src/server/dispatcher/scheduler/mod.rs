@@ -283,7 +283,8 @@ impl Scheduler {
                 tracing::debug!(user = ?session.holder.user(), "step goes to work process {number}");
                 self.assign(number, Task::Step { session: id, tag }, ToWorkProcess::Step { session, step });
             }
-            Queued::Serve(envelope) => {
+            Queued::Serve(mut envelope) => {
+                envelope.trail.leave_queue();
                 let is_commit = |envelope: &Envelope| {
                     envelope.request().is_some_and(|request| request.operation == Operation::Inherit)
                 };
