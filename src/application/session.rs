@@ -29,6 +29,7 @@ pub struct Context {
     pub work: Work,
     /// What a transaction's programs pass from one step to the next, as JSON.
     pub memory: BTreeMap<String, String>,
+    pub traced: bool,
 }
 
 /// The requests that `collect` has put aside.
@@ -50,7 +51,8 @@ pub struct Work {
 impl Context {
     pub fn new(session: SessionId, Caller { holder, folder }: Caller) -> Self {
         let requester = Requester::new(session, holder);
-        Self { requester, folder, container: Container::default(), work: Work::default(), memory: BTreeMap::new() }
+        let (container, work, memory) = Default::default();
+        Self { requester, folder, container, work, memory, traced: false }
     }
 
     pub fn caller(&self) -> Caller {
@@ -98,6 +100,7 @@ impl Session {
     pub fn request(&mut self, operation: &Operation, options: LockOptions) -> Outcome {
         let began = self.figures.is_some().then(Instant::now);
         let mut client = self.kernel.client.borrow_mut();
+        let options = LockOptions { trace: options.trace || self.context.traced, ..options };
         let answer = client.request(&mut self.context.requester, operation, options, self.persistence);
         if let (Some(figures), Some(began)) = (&mut self.figures, began) {
             figures.enqueue_time_ns += began.elapsed().as_nanos() as u64;

@@ -22,10 +22,14 @@ pub fn run(kernel: &Rc<Kernel>, reference: &SessionRef, step: Step) -> Done {
     let Some(context) = context else { return aborted(reference, "its context in shared memory is damaged") };
     let mut session = Session::new(kernel, context);
     let mut result;
+    kernel.client.borrow_mut().trail.0.clear();
     if let Step::Call(call) = &step {
         (session, result) = programs::run(session, call, None);
     } else {
         result = perform(&mut session, step);
+    }
+    if session.context.traced && result.trail.0.is_empty() {
+        result.trail = std::mem::take(&mut kernel.client.borrow_mut().trail);
     }
     conclude(&mut session, &mut result.outcome);
     if result.session_ended {
@@ -83,6 +87,10 @@ pub(super) fn perform(session: &mut Session, step: Step) -> StepResult {
             Err(cause) => Outcome::Error(cause).into(),
         },
         Step::SetUpdateLocal => session.set_update_local().into(),
+        Step::Trace(on) => {
+            session.context.traced = on;
+            Outcome::Ok.into()
+        }
         Step::Commit { wait } => session.commit(wait),
         Step::Get(key) => detailed(
             session.kernel.database().and_then(|database| database.get(&key)).map(Detail::Value).map_err(Outcome::from),
@@ -108,7 +116,7 @@ fn timed(session: &mut Session, request: impl FnOnce(&mut Session) -> Outcome) -
     session.kernel.client.borrow_mut().trail.0.clear();
     let started = Instant::now();
     let outcome = request(session);
-    let mut client = session.kernel.client.borrow_mut();
+    let client = session.kernel.client.borrow();
     let lock_time_ns = Some((client.route(), started.elapsed().as_nanos() as u64));
-    StepResult { lock_time_ns, trail: std::mem::take(&mut client.trail), ..outcome.into() }
+    StepResult { lock_time_ns, trail: client.trail.clone(), ..outcome.into() }
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::{Comparison, LockAnswer, Returned, TableStatistics, Trace};
+use super::{Comparison, Hop, LockAnswer, Returned, TableStatistics, Trace};
 use crate::source::{BadInput, Finding, Findings};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -68,6 +68,9 @@ pub struct Report {
     pub message: Option<String>,
     #[serde(flatten)]
     pub body: Body,
+    /// The path of a session's last lock request, if it was traced.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hops: Vec<Hop>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

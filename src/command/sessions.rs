@@ -12,7 +12,7 @@ use serde_json::json;
 use super::answers::{describe, report_of};
 use super::explain::{Explanation, explain};
 use super::front_end::{self, FrontEnd, choose_instance};
-use super::trace::{Hop, hops};
+use super::trace::hops;
 use super::{Body, Progress, Report};
 use crate::application::objects::{Catalog, ObjectCall, Resolved, mail_address_warning};
 use crate::lab::Running;
@@ -65,8 +65,6 @@ pub struct LockAnswer {
     /// What a lock object stood for.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub locks: Vec<ObjectLock>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub hops: Vec<Hop>,
 }
 
 #[derive(Serialize)]
@@ -247,12 +245,12 @@ impl Named {
         } else {
             None
         };
-        let mut report = Report { warnings: [warnings, more].concat(), ..report_of(outcome) };
+        let hops = hops(&trail, &self.system.landscape);
+        let mut report = Report { warnings: [warnings, more].concat(), hops, ..report_of(outcome) };
         if let Some((route, time_ns)) = lock_time_ns {
-            let (hops, instance) =
-                (hops(&trail, &self.system.landscape), self.system.landscape.instance(self.session.id.instance()));
+            let instance = self.system.landscape.instance(self.session.id.instance());
             report.warnings.extend(instance.and_then(|instance| Some(self.system.injected_delay(instance, false)?.1)));
-            report.body = Body::Lock(Box::new(LockAnswer { route, time_ns, refusal, locks, hops }));
+            report.body = Body::Lock(Box::new(LockAnswer { route, time_ns, refusal, locks }));
         } else {
             report = describe(report, detail);
         }

@@ -30,6 +30,8 @@ pub enum Step {
     DequeueAll,
     Update(Module),
     SetUpdateLocal,
+    /// Whether all of the session's lock requests are traced from now on.
+    Trace(bool),
     Commit {
         wait: bool,
     },

@@ -60,6 +60,7 @@ pub const VERBS: &[Usage] = &[
     usage("rollback", "", &[], "drop the modules, and release the locks of scope 2"),
     usage("get", "KEY", &[], "read a value of the key-value table"),
     usage("call", "PROGRAM [NAME=VALUE]…", &[], "run a program as one dialog step"),
+    usage("trace", "on|off", &[], "give each later line the hops of its last lock request"),
     usage("leave", "", &[], "end the transaction, and release its locks"),
     usage("logoff", "", &[], "end the session"),
     usage("disconnect", "", &[], "cut the line, and leave the session and its locks behind"),
@@ -141,6 +142,10 @@ pub fn parse_verb(session: &Word, words: &[Word]) -> Result<Verb, Fault> {
         ("get", [key, rest @ ..]) => {
             return Options::parse(usage, rest, None).map(|_| Verb::Step(Step::Get(key.text.clone())));
         }
+        ("trace", [switch]) if switch.is("on") || switch.is("off") => {
+            return Ok(Verb::Step(Step::Trace(switch.is("on"))));
+        }
+        ("trace", _) => return Err(rest.last().unwrap_or(verb).fault("write `trace on` or `trace off`")),
         ("update" | "call", [program, rest @ ..]) => return parse_call(usage, program, rest),
         _ => {}
     }

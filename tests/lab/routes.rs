@@ -162,3 +162,20 @@ fn a_session_is_not_tied_to_a_work_process() {
     assert_ne!(hops(&before)[0]["pid"], hops(&after)[0]["pid"]);
     assert_eq!(lab.list("locks", "update_count"), ["2"]);
 }
+
+#[test]
+fn a_session_that_traces_shows_the_path_of_every_lock_request() {
+    let answers = Lab::up("classic").script(
+        "logon a on app1
+         a: trace on
+         a: enqueue E T 1
+         a: update put key=k value=v
+         a: commit
+         a: enqueue E T 2
+         a: rollback
+         a: trace off
+         a: enqueue E T 3",
+    );
+    let stops: Vec<usize> = answers.iter().map(|answer| answer["hops"].as_array().map_or(0, Vec::len)).collect();
+    assert_eq!(stops, [0, 0, 9, 0, 9, 9, 9, 0, 0]);
+}

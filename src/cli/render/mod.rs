@@ -16,6 +16,11 @@ use crate::source::{Finding, Severity, printable};
 
 /// In a script, each answer begins with its result.
 pub fn report(report: &Report, in_script: bool) -> String {
+    let path = if report.hops.is_empty() { String::new() } else { sequence::diagram(&report.hops) };
+    body(report, in_script) + path.as_str()
+}
+
+fn body(report: &Report, in_script: bool) -> String {
     let message = report.message.as_deref().map(printable).unwrap_or_default();
     let name = report.result.name();
     let result = match report.result {
@@ -67,9 +72,6 @@ fn lock_answer(result: &str, message: &str, answer: &LockAnswer) -> String {
         text += &format!("  {} {} {}\n", lock.mode, printable(&lock.name), printable(&lock.argument));
     }
     text.extend(answer.refusal.as_ref().map(refusal::show));
-    if !answer.hops.is_empty() {
-        text += &sequence::diagram(&answer.hops);
-    }
     text
 }
 
