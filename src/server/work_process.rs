@@ -67,7 +67,7 @@ pub fn run(
                 ToWorkProcess::Update { task, crashed } => break application::run_update(&kernel, task, crashed),
                 ToWorkProcess::Batch(session) => break application::run_job(&kernel, session),
                 ToWorkProcess::RelayAll(envelopes) => {
-                    break Done::ServedAll(serve_all(&mut kernel.client.borrow_mut(), envelopes));
+                    break Done::ServedAll(serve_all(&mut kernel.client.borrow_mut(), envelopes, instance));
                 }
                 ToWorkProcess::Relay(envelope) => {
                     // Anything else is a late reply to a request that was given up.
@@ -93,7 +93,8 @@ fn serve(client: &mut Client, mut envelope: Envelope, instance: &Instance) -> Op
     Some(envelope.reply(Reply { ticket, answer }))
 }
 
-fn serve_all(client: &mut Client, envelopes: Vec<Envelope>) -> Vec<Envelope> {
+fn serve_all(client: &mut Client, mut envelopes: Vec<Envelope>, instance: &Instance) -> Vec<Envelope> {
+    envelopes.iter_mut().for_each(|envelope| envelope.trail.stamp(Role::Enqueue, instance.id));
     let requests = || envelopes.iter().filter_map(Envelope::request);
     let answers = client.service().map(|service| service.execute_all(requests())).unwrap_or_default();
     let replies: Vec<Reply> =
