@@ -103,7 +103,8 @@ fn breakdown(way: &Outcome) -> String {
 pub fn page(Comparison { method, machine, classic_figures, ways }: &Comparison, warnings: &[String]) -> String {
     let summary = ways.iter().map(|Outcome { row, .. }| {
         let (figures, times) = (row.figures, |times: &[u64]| times.iter().map(|&ns| nanos(ns)).collect());
-        let rest = [figures.pairs_per_s.to_string(), format!("{}%", row.spread_percent), figures.pairs.to_string()];
+        let count = |number| indicatif::HumanCount(number).to_string();
+        let rest = [count(figures.pairs_per_s), format!("{}%", row.spread_percent), count(figures.pairs)];
         [
             vec![row.way.label().to_string()],
             times(&[figures.p50_ns, row.floor_ns, figures.p99_ns, figures.p999_ns, figures.max_ns]),
