@@ -6,9 +6,12 @@ use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
 use serde_json::json;
 
-use super::{Report, operator_name};
+use super::views::tell_dispatchers;
+use super::{Report, filters, operator_name};
 use crate::lab::{Blow, InForce, Running};
-use crate::source::{BadInput, parse_duration};
+use crate::lock::Holder;
+use crate::protocol::operator::{Inquiry, Intervention, Order, Response};
+use crate::source::{BadInput, in_words, parse_duration};
 
 const MAX_DELAY: Duration = Duration::from_secs(60);
 
@@ -31,6 +34,14 @@ pub enum Action {
     },
     /// End the faults of a link, of a host, or all
     Heal { host: Option<String>, other: Option<String> },
+    /// Back-date a user's locks and sessions, as if that much time had passed for them
+    Age {
+        #[arg(value_parser = Holder::user_name)]
+        user: String,
+        /// Such as 20m or 3h
+        #[arg(value_parser = filters::age)]
+        time: Duration,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Args)]
@@ -68,9 +79,26 @@ pub fn run(mut running: Running, action: &Action) -> Result<Report> {
         Action::Heal { host: first, other } => {
             running.heal(host(&running, first.as_ref())?, host(&running, other.as_ref())?, by)?
         }
+        Action::Age { user, time } => running.record(age(&running, user, *time)?, by),
     };
     done.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
     Ok(Report::done(done + ".").with_fields(json!({ "faults": running.faults() })))
+}
+
+/// Says what was done.
+fn age(running: &Running, user: &str, time: Duration) -> Result<String> {
+    let by_us = time.as_micros() as u64;
+    // The locks first, since a session that has become too old takes them along.
+    let order = Order::Intervene(Intervention::Age { user: user.into(), by_us });
+    let has_locks =
+        running.operator(running.system.landscape.enqueue_instance()).ask(&order)? == Response::Changed(true);
+    let what = match (has_locks, tell_dispatchers(running, &Inquiry::Age { user: user.into(), by_us }).0 > 0) {
+        (true, true) => "locks and sessions",
+        (true, false) => "locks",
+        (false, true) => "sessions",
+        (false, false) => bail!("{user} has no lock and no session; `locks` and `users` list them"),
+    };
+    Ok(format!("back-dated the {what} of {user} by {}", in_words(time)))
 }
 
 pub fn describe(InForce { fault, target, round_trip_ns }: &InForce) -> String {

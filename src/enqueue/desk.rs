@@ -171,6 +171,7 @@ impl Desk {
     pub fn intervene(&mut self, table: &mut Table, intervention: &Intervention) -> bool {
         match intervention {
             Intervention::ReleaseInherited(update) => self.end_update(table, *update, Cause::UpdateDeleted),
+            Intervention::Age { user, by_us } => table.back_date(user, *by_us),
             Intervention::Delete { entry, .. } if !table.delete(entry) => {}
             Intervention::Delete { entry, by, reason } => {
                 history::releases(table, Cause::Deleted, &mut self.events);

@@ -172,7 +172,8 @@ impl Running<'_> {
         Ok(text)
     }
 
-    fn record(&self, text: String, by: &str) -> String {
+    /// Writes a fault into the system log, and gives its text back.
+    pub fn record(&self, text: String, by: &str) -> String {
         self.log(Event::Fault { text: text.clone(), by: by.into() });
         text
     }

@@ -50,6 +50,8 @@ pub enum Intervention {
     ReleaseInherited(OwnerId),
     /// The entry that the operator has seen, unless it has changed its owners since.
     Delete { entry: Box<Entry>, by: String, reason: Option<String> },
+    /// Makes a user's locks older.
+    Age { user: String, by_us: u64 },
 }
 
 /// What the start service passes on to its dispatcher.
@@ -73,6 +75,11 @@ pub enum Inquiry {
     /// Counts the sessions that it stops.
     StopJob(SessionId),
     SweepUpdates,
+    /// Makes a user's sessions older, and counts them.
+    Age {
+        user: String,
+        by_us: u64,
+    },
 }
 
 /// `by` names the operator, for the system log.

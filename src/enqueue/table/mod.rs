@@ -1,5 +1,6 @@
 //! The lock table in shared memory.
 
+mod ageing;
 mod change;
 mod clients;
 mod inheritance;

@@ -1,7 +1,7 @@
 //! The dispatcher's list of sessions. Their contexts lie in the roll area.
 
 use std::collections::{BTreeMap, HashMap};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::application::MAX_SESSIONS;
 use crate::link::LinkId;
@@ -117,6 +117,18 @@ impl Sessions {
     pub fn of_front_end(&self, link: LinkId) -> Vec<SessionId> {
         let sessions = self.all.values().filter(|session| session.is_on(link));
         sessions.map(|session| session.reference.id).collect()
+    }
+
+    /// As if all that a user's sessions did had happened earlier. Gives their number.
+    pub fn back_date(&mut self, user: &str, by: Duration) -> usize {
+        let mut count = 0;
+        for session in self.all.values_mut().filter(|session| session.reference.holder.user() == user) {
+            for time in [&mut session.logged_on, &mut session.active].into_iter().chain(&mut session.disconnected) {
+                *time = time.checked_sub(by).unwrap_or(*time);
+            }
+            count += 1;
+        }
+        count
     }
 
     pub fn count(&self) -> u32 {

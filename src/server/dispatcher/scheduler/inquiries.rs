@@ -1,5 +1,7 @@
 //! What an operator can ask of a dispatcher, through the start service.
 
+use std::time::Duration;
+
 use super::Scheduler;
 use crate::lock::SessionId;
 use crate::protocol::WorkKind;
@@ -61,6 +63,11 @@ impl Scheduler {
                     + self.sessions_of(&user).filter(|session| session.ending.is_some()).count()
             }
             Inquiry::StopJob(session) => self.running(session).map(|number| self.interrupt(number)).into_iter().count(),
+            Inquiry::Age { user, by_us } => {
+                // Their time limits may have run out now.
+                self.watch_after(Some(Duration::ZERO));
+                self.sessions.back_date(&user, Duration::from_micros(by_us))
+            }
             Inquiry::LookForJobs => {
                 self.wants_look = true;
                 1
