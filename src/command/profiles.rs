@@ -37,9 +37,9 @@ pub enum Action {
     SplitAscs {
         #[arg(value_name = "DIR")]
         folder: PathBuf,
-        /// A new folder; DIR is left as it is
+        /// A new folder; DIR is left as it is [default: only list the changes]
         #[arg(value_name = "OUT")]
-        out: PathBuf,
+        out: Option<PathBuf>,
         /// The generation of the enqueue server
         #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..=2))]
         ensa: u8,
@@ -79,7 +79,7 @@ pub fn run(action: &Action) -> Result<Report> {
             Ok(Report::default().with_rows(checked.values, COLUMNS, ""))
         }
         Action::SplitAscs { folder, out, ensa } => {
-            split(folder, out, if *ensa == 1 { Generation::Ensa1 } else { Generation::Ensa2 })
+            split(folder, out.as_deref(), if *ensa == 1 { Generation::Ensa1 } else { Generation::Ensa2 })
         }
         Action::Parameters => {
             const COLUMNS: &[Column] = &[
@@ -124,13 +124,24 @@ fn write_new(folder: &Path, files: &[(PathBuf, Vec<u8>)]) -> Result<()> {
     Ok(())
 }
 
-fn split(folder: &Path, out: &Path, generation: Generation) -> Result<Report> {
+fn split(folder: &Path, out: Option<&Path>, generation: Generation) -> Result<Report> {
     let Plan { set, checked, .. } = Plan::new(folder, &[])?;
     let central = checked.landscape.enqueue_instance();
     if central.is_clustered() {
         bail!(BadInput(format!("{} has the central services instance {} already", set.label, central.name)));
     }
     let (profiles, edits): (_, Vec<Edit>) = split_ascs(&set, &checked, generation);
+    const COLUMNS: &[Column] = &[
+        Column("file", "File", Text),
+        Column("line", "Line", Id),
+        Column("change", "Change", Text),
+        Column("text", "Text", Text),
+    ];
+    let Some(out) = out else {
+        let message =
+            format!("These changes would move the message server and the lock table out of {}.", central.name);
+        return Ok(Report::done(message).with_rows(edits, COLUMNS, ""));
+    };
     let mut files: Vec<_> = profiles.into_iter().map(|(name, text)| (PathBuf::from(name), text.into_bytes())).collect();
     if let Origin::Folder(folder) = &set.origin {
         let programs = std::fs::read_dir(folder.join(programs::FOLDER)).into_iter().flatten().flatten();
@@ -144,12 +155,6 @@ fn split(folder: &Path, out: &Path, generation: Generation) -> Result<Report> {
     }
     write_new(out, &files)?;
     let findings = Plan::new(&Path::new(".").join(out), &[])?.checked.findings;
-    const COLUMNS: &[Column] = &[
-        Column("file", "File", Text),
-        Column("line", "Line", Id),
-        Column("change", "Change", Text),
-        Column("text", "Text", Text),
-    ];
     let message = format!(
         "The message server and the lock table have left {}. `enqlab up {}` starts the new system.",
         central.name,
