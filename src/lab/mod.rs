@@ -25,6 +25,8 @@ pub struct Lab {
     folder: LabFolder,
     /// A throw-away lab goes with this process, however that ends.
     throw_away: bool,
+    /// See [`Lab::lend`].
+    is_lent: bool,
 }
 
 /// Where enqlab keeps a user's default lab and shell history.
@@ -41,12 +43,12 @@ impl Lab {
             .map(PathBuf::from)
             .or_else(default)
             .context("there is no home folder; name a lab's folder with --lab")?;
-        Ok(Self { folder: LabFolder::new(&path)?, throw_away: false })
+        Ok(Self { folder: LabFolder::new(&path)?, throw_away: false, is_lent: false })
     }
 
     pub fn throw_away() -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("enqlab-").tempdir().context("cannot create a throw-away lab")?;
-        Ok(Self { folder: LabFolder::new(&folder.keep())?, throw_away: true })
+        Ok(Self { folder: LabFolder::new(&folder.keep())?, throw_away: true, is_lent: false })
     }
 
     pub fn path(&self) -> &Path {
@@ -59,6 +61,15 @@ impl Lab {
 
     pub fn is_throw_away(&self) -> bool {
         self.throw_away
+    }
+
+    pub fn is_lent(&self) -> bool {
+        self.is_lent
+    }
+
+    /// The files of the lesson that the lab was last lent to.
+    pub fn lesson_folder(&self) -> PathBuf {
+        self.folder.run().join("lesson")
     }
 
     /// `None` if the lab was never up.

@@ -112,7 +112,10 @@ impl Control {
     }
 }
 
-fn landscape_key(origin: &Origin) -> String {
+/// What lessons store under. No landscape has this key.
+pub const LESSON_KEY: &str = "lesson";
+
+pub fn landscape_key(origin: &Origin) -> String {
     match origin {
         Origin::Bundled(name) => (*name).into(),
         Origin::Folder(path) => {
@@ -124,8 +127,8 @@ fn landscape_key(origin: &Origin) -> String {
 
 /// Puts this landscape's files in place, and the last one's on the shelf. Each step is one rename,
 /// so a crash in between loses nothing.
-pub fn activate(folder: &LabFolder, origin: &Origin, fresh: bool) -> Result<()> {
-    let (active, landscape) = (folder.active(), landscape_key(origin));
+pub fn activate(folder: &LabFolder, landscape: String, fresh: bool) -> Result<()> {
+    let active = folder.active();
     let tenant_file = active.join("landscape.json");
     let rename = |from: &Path, to: &Path| {
         std::fs::rename(from, to).with_context(|| format!("cannot move {} to {}", from.display(), to.display()))

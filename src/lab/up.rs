@@ -1,7 +1,7 @@
 //! Brings a system up.
 
 use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 
@@ -62,6 +62,20 @@ impl Lab {
         })
     }
 
+    /// Lends a lab that is down to a lesson. Whatever landscape this handle then starts has a store of its own, which
+    /// begins empty, and what the user's landscapes have stored waits on the shelf. Gives the empty lesson folder.
+    pub fn lend(&mut self) -> Result<PathBuf> {
+        let _control = Control::create(&self.folder)?;
+        let presence = Presence::open(&self.folder.presence_file())?;
+        self.refuse_if_up(&presence)?;
+        self.sweep(&presence, Vec::new())?;
+        storage::activate(&self.folder, storage::LESSON_KEY.into(), true)?;
+        let _ = std::fs::remove_dir_all(self.lesson_folder());
+        create_private_folder(&self.lesson_folder())?;
+        self.is_lent = true;
+        Ok(self.lesson_folder())
+    }
+
     /// A lab is up while a dispatcher runs, or while all its start services wait for orders.
     fn refuse_if_up(&self, presence: &Presence) -> Result<()> {
         let living = living(presence)?;
@@ -82,7 +96,8 @@ impl Lab {
     fn start_system(&self, plan: &Plan, fresh: bool) -> Result<System> {
         let mut system = System::new(&self.folder, &plan.set.label, &plan.set.origin, plan.checked.landscape.clone())?;
         let claim = claim_addresses(&mut system)?;
-        storage::activate(&self.folder, &plan.set.origin, fresh)?;
+        let key = if self.is_lent { storage::LESSON_KEY.into() } else { storage::landscape_key(&plan.set.origin) };
+        storage::activate(&self.folder, key, fresh)?;
         for instance in &system.landscape.instances {
             for folder in ["work", "log", "data"] {
                 create_private_folder(&system.instance_folder(instance).join(folder))?;

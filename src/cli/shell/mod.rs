@@ -55,7 +55,7 @@ impl Prompt {
     }
 
     /// `None` at the end of the input. Ctrl-C stands for the line `interrupted`.
-    fn read(&mut self, prompt: &str, interrupted: &str, runner: &Runner) -> Option<String> {
+    pub fn read(&mut self, prompt: &str, interrupted: &str, runner: &Runner) -> Option<String> {
         let instances = runner.desk.lab.running().map(|running| running.system.landscape.instances).unwrap_or_default();
         let instances = instances.into_iter().flat_map(|instance| [instance.host.name, instance.name]).collect();
         self.editor.set_helper(Some(Words {
@@ -95,15 +95,17 @@ impl Prompt {
                 Some("") => return Choice::Step,
                 Some("c") | None => return Choice::Continue,
                 Some("q" | "quit" | "exit") => return Choice::Quit,
-                Some(text) => {
-                    // A slip here is not the script's failure.
-                    let before = (runner.failures.len(), runner.expectations_held);
-                    self.answer(text, runner);
-                    runner.failures.truncate(before.0);
-                    runner.expectations_held = before.1;
-                }
+                Some(text) => self.answer_aside(text, runner),
             }
         }
+    }
+
+    /// For a line that is typed in the middle of a script. A slip in it is not the script's failure.
+    pub fn answer_aside(&self, text: &str, runner: &mut Runner) {
+        let before = (runner.failures.len(), runner.expectations_held);
+        self.answer(text, runner);
+        runner.failures.truncate(before.0);
+        runner.expectations_held = before.1;
     }
 
     fn answer(&self, text: &str, runner: &mut Runner) {

@@ -33,7 +33,7 @@ struct Manager<'a> {
 }
 
 pub fn manage(Identity { system, presence, .. }: Identity) -> Result<()> {
-    let lab = Lab { folder: system.folder.clone(), throw_away: false };
+    let lab = Lab { folder: system.folder.clone(), throw_away: false, is_lent: false };
     let tether = system.tether.map(Handle::open).transpose()?;
     let hosts = system.landscape.hosts.iter().filter(|host| system.board.state(host.id) == HostState::Fenced);
     let fenced = hosts.map(|host| (host.id, Instant::now(), Vec::new())).collect();
