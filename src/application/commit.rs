@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::modules::{self, Failure};
 use super::session::Session;
+use super::stepping::Access;
 use crate::database::{Fate, Stored};
 use crate::lock::{OwnerId, Scope, Slot};
 use crate::os::{clock, failpoint};
@@ -15,6 +16,7 @@ use crate::protocol::dialog::{Commitment, Detail, LockOptions, Outcome, StepResu
 use crate::protocol::dispatch::{Errand, HoldReason, ToDispatcher};
 use crate::protocol::enqueue::{Cause, Operation};
 use crate::protocol::event::Event;
+use crate::protocol::stepping::Obstacle;
 use crate::protocol::update::{Module, UpdateRequest, UpdateState, UpdateTask};
 
 /// They must fit into the session's context.
@@ -117,7 +119,7 @@ impl Session {
             self.kernel.commit_database().map_err(|error| self.fail_commit(error))?;
         } else {
             self.store(&request)?;
-            self.kernel.tell(&ToDispatcher::Update(UpdateTask::V2(request.id)));
+            self.kernel.dispatch(UpdateTask::V2(request.id));
         }
         let warnings = self.rollback(Cause::LocalUpdate).message().into_iter().collect();
         Ok(StepResult { warnings, ..committed(Commitment::Local) })
@@ -131,7 +133,7 @@ impl Session {
         }
         // Up to here a failure changes nothing, and the locks stay.
         let update_active = kernel.database()?.update_active()?;
-        let request = self.take_request(UpdateState::Init);
+        let request = self.take_request(if kernel.is_stepping() { UpdateState::Held } else { UpdateState::Init });
         if self.context.may_hold_locks() {
             self.ask_for_commit(&Operation::Inherit)?;
         }
@@ -143,7 +145,7 @@ impl Session {
         if wait {
             kernel.tell(&ToDispatcher::OnHold(Some(HoldReason::Update)));
         }
-        kernel.tell(&ToDispatcher::Update(UpdateTask::V1(request.id)));
+        kernel.dispatch(UpdateTask::V1(request.id));
         if wait {
             result.outcome = self.await_update(request.id);
             result.detail = Detail::Committed(Commitment::Awaited(request.id));
@@ -183,19 +185,28 @@ impl Session {
     fn await_update(&self, id: OwnerId) -> Outcome {
         let given_up =
             |cause| Outcome::SystemFailure(format!("the update request {id} is stored, but was not awaited: {cause}"));
-        loop {
-            self.kernel.doze(LOOK_AGAIN);
-            match self.kernel.database().and_then(|database| database.fate(id)) {
-                Ok(Fate::Applied) => return Outcome::Ok,
-                Ok(Fate::Failed(message)) => return Outcome::UpdateFailed(message),
-                Ok(Fate::Deleted) => return Outcome::UpdateFailed("an operator has deleted the update request".into()),
+        let kernel = &self.kernel;
+        if let Err(why) = kernel.await_turn(Access::Wait, || "end the wait for its update".into()) {
+            return given_up(why);
+        }
+        let outcome = loop {
+            if !kernel.is_stepping() {
+                kernel.doze(LOOK_AGAIN);
+            }
+            match kernel.database().and_then(|database| database.fate(id)) {
+                Ok(Fate::Applied) => break Outcome::Ok,
+                Ok(Fate::Failed(message)) => break Outcome::UpdateFailed(message),
+                Ok(Fate::Deleted) => break Outcome::UpdateFailed("an operator has deleted the update request".into()),
+                Ok(Fate::Pending) if kernel.times_out() => return given_up("the wait has timed out".into()),
                 Ok(Fate::Pending) => {}
                 Err(error) => return given_up(error.to_string()),
             }
-            if let Some(why) = self.kernel.interruption() {
+            if let Some(why) = kernel.await_retry(Obstacle::Update(id)).err().or_else(|| kernel.interruption()) {
                 return given_up(why);
             }
-        }
+        };
+        kernel.keep_turn();
+        outcome
     }
 }
 

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::RollArea;
+use super::stepping::Stepper;
 use crate::database::{self, Database, Distance};
 use crate::enqueue::{Client, DispatcherLine, Persistence};
 use crate::journal::Journal;
@@ -28,6 +29,8 @@ pub struct Kernel {
     database: OnceCell<Database>,
     log: RefCell<Journal>,
     task_began: Cell<Instant>,
+    /// Only while a stepped step runs.
+    pub(super) stepper: RefCell<Option<Stepper>>,
 }
 
 impl Kernel {
@@ -49,6 +52,7 @@ impl Kernel {
             line,
             database: OnceCell::new(),
             task_began: Instant::now().into(),
+            stepper: RefCell::default(),
         }
     }
 
@@ -79,6 +83,11 @@ impl Kernel {
         Ok(self.database.get_or_init(|| database))
     }
 
+    /// Whether this process holds the database's write lock.
+    pub(super) fn is_writing(&self) -> bool {
+        self.database.get().is_some_and(Database::in_transaction)
+    }
+
     pub(super) fn commit_database(&self) -> database::Result<()> {
         self.database.get().map_or(Ok(()), Database::commit)
     }
@@ -97,8 +106,8 @@ impl Kernel {
     }
 
     /// Returns at the dispatcher's next message, or after this time.
-    pub(super) fn doze(&self, patience: Duration) {
-        let _ = self.line.borrow_mut().receive::<ToWorkProcess>(Some(patience));
+    pub(super) fn doze(&self, patience: Duration) -> Option<ToWorkProcess> {
+        self.line.borrow_mut().receive(Some(patience)).ok()
     }
 
     pub(super) fn own_requester(&self) -> Requester {

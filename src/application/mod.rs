@@ -10,6 +10,7 @@ mod probe;
 pub mod programs;
 mod roll_area;
 mod session;
+mod stepping;
 mod steps;
 mod update_task;
 

@@ -76,19 +76,35 @@ pub fn check(kernel: &Kernel, caller: &Caller, call: &Call) -> Result<Vec<String
 
 /// Runs a request's V1 or V2 modules, and leaves their database transaction open.
 pub fn run(kernel: &Rc<Kernel>, request: &UpdateRequest, v2: bool) -> Result<(), Failure> {
+    let ran = run_all(kernel, request, v2);
+    // Its end is written, even if the modules have written nothing.
+    let end = || if ran.is_ok() { "end its modules" } else { "fail" }.into();
+    kernel.await_database(true, end).map_err(Failure::Unavailable).and(ran)
+}
+
+fn run_all(kernel: &Rc<Kernel>, request: &UpdateRequest, v2: bool) -> Result<(), Failure> {
     let calls = request.modules.iter().filter(|module| module.v2 == v2).map(|module| &module.call);
     let actions =
         calls.map(|call| Ok((call, Action::of(call)?))).collect::<Result<Vec<_>, String>>().map_err(Failure::Error)?;
     // Sleeping comes first: after a write it would hold the database's one write lock, and stop all commits.
     for (_, action) in actions.iter().take_while(|(_, action)| !matches!(action, Action::Fail(_))) {
-        if let Action::Sleep(time) = action {
+        if let Action::Sleep(time) = action
+            && !kernel.skip_sleep(*time)
+        {
             Interruptible::sleep(*time).map_err(|_| Failure::Error(kernel.interruption().unwrap_or_default()))?;
         }
     }
+    let await_turn = |call: &dyn Fn() -> String| kernel.await_database(true, call).map_err(Failure::Unavailable);
     for (call, action) in actions {
         match action {
-            Action::Put { key, value } => kernel.database()?.put(&key, &value)?,
-            Action::Add { key, amount } => add(kernel, &key, amount)?,
+            Action::Put { key, value } => {
+                await_turn(&|| format!("put {key} {value}"))?;
+                kernel.database()?.put(&key, &value)?;
+            }
+            Action::Add { key, amount } => {
+                await_turn(&|| format!("add {key} {amount}"))?;
+                add(kernel, &key, amount)?;
+            }
             Action::Sleep(_) => {}
             Action::Fail(message) => return Err(Failure::Error(message)),
             Action::Program => match programs::run_module(kernel, &request.caller, call) {

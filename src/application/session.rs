@@ -124,6 +124,7 @@ impl Session {
     pub fn dequeue(&mut self, dequeues: Vec<LockRequest>) -> Outcome {
         let operation = Operation::Locks { enqueues: Vec::new(), dequeues };
         if !self.kernel.instance.settings.awaits_dequeue
+            && !self.kernel.is_stepping()
             && self.kernel.client.borrow_mut().post(&self.context.requester, &operation)
         {
             return Outcome::Ok;

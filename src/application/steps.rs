@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use super::session::{Context, Session};
-use super::{Kernel, probe, programs};
+use super::{Kernel, probe, programs, stepping, update_task};
 use crate::enqueue::Persistence;
 use crate::protocol::dialog::{Detail, Outcome, Step, StepResult};
 use crate::protocol::dispatch::{Done, Errand, SessionRef};
@@ -12,7 +12,21 @@ use crate::protocol::enqueue::{Cause, Operation};
 use crate::protocol::event::Event;
 use crate::protocol::program::Caller;
 
+const NOT_PAUSED: &str =
+    "the session has no paused line; lines pause after `stepping on`, for up to rdisp/max_wprun_time";
+
 pub fn run(kernel: &Rc<Kernel>, reference: &SessionRef, step: Step) -> Done {
+    let Step::Stepped(step, turn) = step else { return run_whole(kernel, reference, step) };
+    kernel.begin_stepping(turn);
+    let mut done = run_whole(kernel, reference, *step);
+    let stride = kernel.end_stepping();
+    if let Done::Step { result, .. } = &mut done {
+        result.stride = stride;
+    }
+    done
+}
+
+fn run_whole(kernel: &Rc<Kernel>, reference: &SessionRef, step: Step) -> Done {
     let context = match &step {
         Step::Logon(folder) => {
             Some(Context::new(reference.id, Caller { holder: reference.holder.clone(), folder: folder.clone() }))
@@ -63,7 +77,12 @@ fn aborted(session: &SessionRef, cause: &str) -> Done {
 }
 
 /// A session's verbs, for a front end and for a program alike.
+#[inline]
 pub(super) fn perform(session: &mut Session, step: Step) -> StepResult {
+    if session.kernel.is_stepping() { stepping::perform(session, step) } else { perform_now(session, step) }
+}
+
+pub(super) fn perform_now(session: &mut Session, step: Step) -> StepResult {
     let detailed = |detail: Result<Detail, Outcome>| {
         detail.map_or_else(StepResult::from, |detail| StepResult { detail, ..Outcome::Ok.into() })
     };
@@ -107,6 +126,10 @@ pub(super) fn perform(session: &mut Session, step: Step) -> StepResult {
         Step::Diagnose(probe) => {
             session.persistence = Persistence::Once;
             probe::run(session, &probe)
+        }
+        Step::RunUpdate(task) => update_task::run_stepped(&session.kernel, task).into(),
+        Step::Stepped(..) | Step::Resume(_) => {
+            StepResult { stride: Some(Box::default()), ..Outcome::Error(NOT_PAUSED.into()).into() }
         }
         Step::Call(_) => Outcome::Error("a program calls another with call_program".into()).into(),
     }

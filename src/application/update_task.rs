@@ -5,11 +5,14 @@ use std::rc::Rc;
 
 use super::Kernel;
 use super::modules::{self, Failure};
+use super::stepping::Access;
 use crate::lock::OwnerId;
 use crate::os::failpoint;
+use crate::protocol::dialog::Outcome;
 use crate::protocol::dispatch::{Cargo, Done, Envelope, ToDispatcher};
 use crate::protocol::enqueue::{Cause, Operation, Trail};
 use crate::protocol::event::Event;
+use crate::protocol::stepping::Obstacle;
 use crate::protocol::update::UpdateState::{self, *};
 use crate::protocol::update::{UpdateRequest, UpdateTask};
 
@@ -29,6 +32,26 @@ pub fn run(kernel: &Rc<Kernel>, task: UpdateTask, crashed: Option<String>) -> Do
     Done::Update { try_again: ended.is_err() }
 }
 
+/// For a front end that gives the task its turns, and hears how it ends.
+pub(super) fn run_stepped(kernel: &Rc<Kernel>, task: UpdateTask) -> Outcome {
+    let Some(id) = task.request() else { return Outcome::Ok };
+    let run = || {
+        let database = kernel.database()?;
+        if !database.update_active()? {
+            return Ok(Err(Obstacle::Deactivated));
+        }
+        advance(kernel, id, task == UpdateTask::V2(id), None)?;
+        let failed = database.update(id)?.filter(|request| matches!(request.state, Error | ErrorV2));
+        Ok(Ok(failed.map_or(Outcome::Ok, |request| Outcome::UpdateFailed(request.message.unwrap_or_default()))))
+    };
+    let ended = run().unwrap_or_else(|(Failure::Error(cause) | Failure::Unavailable(cause))| {
+        tracing::warn!(?task, "cannot go on: {cause}");
+        Err(Obstacle::Unavailable)
+    });
+    kernel.roll_back_database();
+    ended.inspect_err(|&obstacle| kernel.decline(task, obstacle)).unwrap_or(Outcome::Ok)
+}
+
 fn sweep(kernel: &Kernel) -> Result<(), Failure> {
     let due = kernel.database()?.due_updates(SWEEP_LIMIT)?;
     for &(id, state) in &due {
@@ -42,6 +65,7 @@ fn advance(kernel: &Rc<Kernel>, id: OwnerId, v2: bool, crashed: Option<String>) 
     let Some(request) = database.update(id)? else { return Ok(()) };
     let state = match request.state {
         Init if !v2 && database.update_active()? => apply(kernel, &request, crashed)?,
+        Held if !v2 && kernel.is_stepping() => apply(kernel, &request, crashed)?,
         Released if v2 && database.update_active()? => return apply(kernel, &request, crashed).map(drop),
         state => Some(state),
     };
@@ -54,14 +78,16 @@ fn advance(kernel: &Rc<Kernel>, id: OwnerId, v2: bool, crashed: Option<String>) 
         _ => return Ok(()),
     };
     failpoint::reach("update.applied");
+    kernel.await_turn(Access::Free, || "release its locks".into()).map_err(Failure::Unavailable)?;
     let released = kernel.deliver(&mut kernel.own_requester(), &Operation::ReleaseInherited { update: id, cause });
     released.ok_or_else(|| Failure::Unavailable("the lock table did not answer".into()))?;
     failpoint::reach("update.released");
+    kernel.await_write_lock("note its end").map_err(Failure::Unavailable)?;
     if database.advance_update(id, state, next, None)? {
         let (from, to, cargo) = (kernel.instance.id, id.session.instance(), Cargo::UpdateEnded(id.session));
         kernel.tell(&ToDispatcher::Relay(Envelope { from, to, trail: Trail::default(), cargo }));
         if next == Some(Released) {
-            kernel.tell(&ToDispatcher::Update(UpdateTask::V2(id)));
+            kernel.dispatch(UpdateTask::V2(id));
         }
     }
     Ok(())

@@ -153,7 +153,7 @@ fn list(operator: &mut Operator, wanted: &Arguments) -> Result<Report> {
     let held = rows
         .iter()
         .any(|row| row.held)
-        .then_some("Held requests are from before the start (rdisp/vbstart = 0), and wait for `updates repeat`.");
+        .then_some("Held requests are from before the start (rdisp/vbstart = 0) or from a stepping session, and wait for `updates repeat`.");
     let report =
         Report { message: (!is_active).then_some(DEACTIVATED).or(held).map(String::from), ..Report::default() };
     Ok(report.with_fields(json!({ "active": is_active })).with_rows(

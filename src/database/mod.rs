@@ -6,6 +6,7 @@
 mod distance;
 mod guest;
 mod jobs;
+mod reset;
 mod schema;
 mod updates;
 

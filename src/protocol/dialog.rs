@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::enqueue::{Route, Trail};
 use super::program::{Call, Dump};
-use super::update::Module;
+use super::stepping::{Stride, Turn};
+use super::update::{Module, UpdateTask};
 use crate::lock::{LockRequest, OwnerId, Refusal, SessionId};
 
 /// What a work process does for a session between rolling its context in and out.
@@ -43,6 +44,12 @@ pub enum Step {
     Probe(Probe),
     /// A probe that tries only once to reach the lock table.
     Diagnose(Probe),
+    /// Begins a step that pauses before its second call.
+    Stepped(Box<Step>, Turn),
+    /// For a step that is paused.
+    Resume(Turn),
+    /// For a session of an update process, and only stepped.
+    RunUpdate(UpdateTask),
 }
 
 impl Step {
@@ -157,6 +164,8 @@ pub struct StepResult {
     pub detail: Detail,
     pub warnings: Vec<String>,
     pub session_ended: bool,
+    /// Only if it is stepped.
+    pub stride: Option<Box<Stride>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -194,6 +203,7 @@ impl From<Outcome> for StepResult {
             detail: Detail::None,
             warnings: Vec::new(),
             session_ended: false,
+            stride: None,
         }
     }
 }

@@ -8,6 +8,7 @@ use super::enqueue::{Cause, Operation, Reply, Request, Requester, Ticket, Trail,
 use super::job::JobFigures;
 use super::operator::{Inquiry, Response};
 use super::program::Caller;
+use super::stepping::{Stride, Turn};
 use super::update::UpdateTask;
 use crate::lock::{Holder, InstanceId, SessionId};
 
@@ -78,6 +79,8 @@ pub enum ToDispatcher {
     Idle(Done),
     /// From a work process.
     OnHold(Option<HoldReason>),
+    /// From a work process, which keeps its session until `Resume`.
+    Paused(Box<Stride>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -160,6 +163,7 @@ pub enum ToWorkProcess {
     },
     /// Run a job that is due, in this session.
     Batch(SessionId),
+    Resume(Turn),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

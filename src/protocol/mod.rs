@@ -9,6 +9,7 @@ pub mod operator;
 pub mod program;
 pub mod replication;
 mod role;
+pub mod stepping;
 pub mod update;
 
 pub use role::{Role, WorkKind};

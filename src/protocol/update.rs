@@ -25,6 +25,10 @@ pub enum UpdateTask {
 }
 
 impl UpdateTask {
+    pub fn request(self) -> Option<OwnerId> {
+        if let Self::V1(id) | Self::V2(id) = self { Some(id) } else { None }
+    }
+
     /// The kind of work process that is meant for it. Any update process can do it.
     pub fn kind(self) -> WorkKind {
         if matches!(self, Self::V2(_)) { WorkKind::Update2 } else { WorkKind::Update }
@@ -36,7 +40,7 @@ impl UpdateTask {
 pub enum UpdateState {
     /// V1 is yet to run. Only in this state does a request need its locks.
     Init,
-    /// As `Init`, but it waits for `updates repeat`.
+    /// As `Init`, but it waits for `updates repeat`, or for `step-update`.
     Held,
     /// V1 has run, and the locks are yet to be released.
     Applied,

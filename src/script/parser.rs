@@ -10,7 +10,7 @@ use super::expectation::Expectation;
 use super::verbs::{self, VERBS};
 use super::words::{self, Fault, Word};
 use crate::application::objects::Catalog;
-use crate::command::{Command, ResultCode};
+use crate::command::{Command, ResultCode, Verb};
 use crate::source::{self, Finding, Findings, Place};
 
 pub const MAX_LINE_BYTES: usize = 8192;
@@ -49,6 +49,24 @@ pub struct Line {
 impl Line {
     pub fn is_up(&self) -> bool {
         matches!(self.statement, Some(Statement::Command(Command::Up { .. })))
+    }
+
+    pub fn is_eventually(&self) -> bool {
+        matches!(self.statement, Some(Statement::Eventually(_)))
+    }
+
+    /// As they are written: the statement without its `&`, and the expectation with its `=>`.
+    pub fn parts(&self) -> (&str, &str) {
+        let words = words::split(&self.text).unwrap_or_default();
+        let (statement, expectation) =
+            words.split_at(words.iter().position(|word| word.is("=>")).unwrap_or(words.len()));
+        let text = |words: &[Word]| {
+            words.first().zip(words.last()).map_or("", |(first, last)| &self.text[first.span.start..last.span.end])
+        };
+        match statement {
+            [words @ .., last] if last.is("&") => (text(words), text(expectation)),
+            words => (text(words), text(expectation)),
+        }
     }
 }
 
@@ -128,6 +146,9 @@ fn statement(first: &Word, rest: &[Word], has_expectation: bool) -> Result<State
             words => (words, true),
         };
         let (session, verb) = (verbs::session_name(first, name)?, verbs::parse_verb(first, words)?);
+        if let (false, Verb::Stepping(_) | Verb::StepUpdate(_), Some(ampersand)) = (awaited, &verb, rest.last()) {
+            return Err(ampersand.fault("this is no step of the session itself, so it cannot end in `&`"));
+        }
         return Ok(Statement::Command(Command::Session { session, verb, awaited }));
     }
     if let Some(ampersand) = rest.last().filter(|last| last.is("&") && !first.is("eventually")) {

@@ -7,7 +7,7 @@ use crate::command::{Desk, Report, ResultCode};
 use crate::os::signals::Interruptible;
 use crate::source::{Finding, Findings};
 
-const EVENTUALLY_PATIENCE: Duration = Duration::from_secs(10);
+pub const EVENTUALLY_PATIENCE: Duration = Duration::from_secs(10);
 const GLANCE: Duration = Duration::from_millis(25);
 
 pub struct Answered {
@@ -30,11 +30,13 @@ pub struct Runner {
     pub expectations_held: usize,
     /// The numbers of the lines that failed.
     pub failures: Vec<usize>,
+    /// How long `eventually` goes on trying.
+    pub patience: Duration,
 }
 
 impl Runner {
     pub fn new(desk: Desk) -> Self {
-        Self { desk, expectations_held: 0, failures: Vec::new() }
+        Self { desk, expectations_held: 0, failures: Vec::new(), patience: EVENTUALLY_PATIENCE }
     }
 
     /// `None` for a comment.
@@ -47,7 +49,7 @@ impl Runner {
                 loop {
                     let report = self.desk.run(command);
                     if mismatch(&report).is_none()
-                        || began.elapsed() >= EVENTUALLY_PATIENCE
+                        || began.elapsed() >= self.patience
                         || Interruptible::sleep(GLANCE).is_err()
                     {
                         break report;

@@ -61,6 +61,9 @@ pub const VERBS: &[Usage] = &[
     usage("get", "KEY", &[], "read a value of the key-value table"),
     usage("call", "PROGRAM [NAME=VALUE]…", &[], "run a program as one dialog step"),
     usage("trace", "on|off", &[], "give each later line the hops of its last lock request"),
+    usage("stepping", "on|off", &[], "pause its lines between their lock and database calls, and hold its updates"),
+    usage("step", "", &["timeout"], "make the paused line's next call; with timeout, give up its wait"),
+    usage("step-update", "[NUMBER]", &[], "take one step of its oldest held update request, or of that one"),
     usage("leave", "", &[], "end the transaction, and release its locks"),
     usage("logoff", "", &[], "end the session"),
     usage("disconnect", "", &[], "cut the line, and leave the session and its locks behind"),
@@ -145,7 +148,15 @@ pub fn parse_verb(session: &Word, words: &[Word]) -> Result<Verb, Fault> {
         ("trace", [switch]) if switch.is("on") || switch.is("off") => {
             return Ok(Verb::Step(Step::Trace(switch.is("on"))));
         }
-        ("trace", _) => return Err(rest.last().unwrap_or(verb).fault("write `trace on` or `trace off`")),
+        ("stepping", [switch]) if switch.is("on") || switch.is("off") => return Ok(Verb::Stepping(switch.is("on"))),
+        (name @ ("trace" | "stepping"), _) => {
+            return Err(rest.last().unwrap_or(verb).fault(format!("write `{name} on` or `{name} off`")));
+        }
+        ("step-update", [number, rest @ ..]) => {
+            let parsed = number.text.parse().ok().filter(|number| *number > 0);
+            let parsed = parsed.ok_or_else(|| number.fault("a session's update requests are counted from 1"))?;
+            return Options::parse(usage, rest, None).map(|_| Verb::StepUpdate(Some(parsed)));
+        }
         ("update" | "call", [program, rest @ ..]) => return parse_call(usage, program, rest),
         _ => {}
     }
@@ -157,6 +168,8 @@ pub fn parse_verb(session: &Word, words: &[Word]) -> Result<Verb, Fault> {
         "set-update-local" => Step::SetUpdateLocal,
         "commit" => Step::Commit { wait: options.get("wait").is_some() },
         "disconnect" => return Ok(Verb::Disconnect),
+        "step" => return Ok(Verb::Resume { times_out: options.get("timeout").is_some() }),
+        "step-update" => return Ok(Verb::StepUpdate(None)),
         "rollback" => Step::Rollback,
         "leave" => Step::Leave,
         _ => Step::Logoff,

@@ -66,6 +66,8 @@ pub fn run(
                 }
                 ToWorkProcess::Update { task, crashed } => break application::run_update(&kernel, task, crashed),
                 ToWorkProcess::Batch(session) => break application::run_job(&kernel, session),
+                // Its step was told to stop meanwhile.
+                ToWorkProcess::Resume(_) => {}
                 ToWorkProcess::RelayAll(envelopes) => {
                     break Done::ServedAll(serve_all(&mut kernel.client.borrow_mut(), envelopes, instance));
                 }

@@ -25,7 +25,8 @@ fn every_example_works() {
                     .args(["-c", &format!("enqlab() {{ \"$0\" \"$@\"; }}; {line}"), PROGRAM])
                     .output()
                     .unwrap();
-                assert!(output.status.success(), "{}: {line}\n{}", path.display(), all_text(&output));
+                let status = i32::from(line.ends_with("# exits with 1"));
+                assert_eq!(output.status.code(), Some(status), "{}: {line}\n{}", path.display(), all_text(&output));
             };
             match language {
                 // The others build, test or install, which a test cannot do to itself.

@@ -18,7 +18,9 @@ pub fn register(engine: &mut Engine, host: &Rc<Host>) {
     let statements: [(&str, Statement); 3] = [
         ("select", |host, sql, values| select(host, sql, values).map(Dynamic::from)),
         ("select_single", |host, sql, values| Ok(select(host, sql, values)?.into_iter().next().unwrap_or_default())),
-        ("execute", |host, sql, values| Ok((ask(host, |database| database.change(sql, values))? as i64).into())),
+        ("execute", |host, sql, values| {
+            Ok((ask(host, (true, &[sql]), |database| database.change(sql, values))? as i64).into())
+        }),
     ];
     for (name, statement) in statements {
         let [with, without] = [host.clone(), host.clone()];
@@ -30,10 +32,13 @@ pub fn register(engine: &mut Engine, host: &Rc<Host>) {
     }
     let [getter, putter, importer, exporter] = [host.clone(), host.clone(), host.clone(), host.clone()];
     engine.register_fn("get", move |key: &str| {
-        ask(&getter, |database| database.get(key)).map(|value| value.map_or(Dynamic::UNIT, Dynamic::from))
+        let value = ask(&getter, (false, &["get", key]), |database| database.get(key))?;
+        getter.kernel.note_answer(|| value.clone().unwrap_or_else(|| "(no value)".into()));
+        Ran::Ok(value.map_or(Dynamic::UNIT, Dynamic::from))
     });
     engine.register_fn("put", move |key: &str, value: Dynamic| {
-        ask(&putter, |database| database.put(key, &value.to_string()))
+        let value = value.to_string();
+        ask(&putter, (true, &["put", key, &value]), |database| database.put(key, &value))
     });
     engine.register_fn("get_memory", move |id: &str| {
         importer.with_session(|session| {
@@ -91,8 +96,14 @@ fn flag_of(text: &str) -> Option<bool> {
 }
 
 /// A statement that fails may have rolled the whole transaction back, so the program cannot catch that.
-fn ask<T>(host: &Host, work: impl FnOnce(&Database) -> database::Result<T>) -> Ran<T> {
+/// `words` say what it is, for whoever steps through the program.
+fn ask<T>(
+    host: &Host,
+    (writes, words): (bool, &[&str]),
+    work: impl FnOnce(&Database) -> database::Result<T>,
+) -> Ran<T> {
     host.reserve(0)?;
+    host.kernel.await_database(writes, || words.join(" ")).map_err(|why| host.fail(why))?;
     host.kernel.database().and_then(work).map_err(|error| match error {
         DatabaseError::Rejected(cause) => host.fail(format!("SQL error: {cause}")),
         unavailable => host.halt(unavailable.into()),
@@ -100,7 +111,13 @@ fn ask<T>(host: &Host, work: impl FnOnce(&Database) -> database::Result<T>) -> R
 }
 
 fn select(host: &Host, sql: &str, values: &[Cell]) -> Ran<Array> {
-    let selection = ask(host, |database| database.select(sql, values, None))?;
+    let selection = ask(host, (false, &[sql]), |database| database.select(sql, values, None))?;
+    host.kernel.note_answer(|| match &selection.rows[..] {
+        [only] => {
+            only.iter().map(|cell| serde_json::Value::from(cell.clone()).to_string()).collect::<Vec<_>>().join(", ")
+        }
+        rows => format!("{} rows", rows.len()),
+    });
     let value = |cell| match cell {
         Cell::Null => Dynamic::UNIT,
         Cell::Integer(number) => number.into(),

@@ -46,6 +46,11 @@ pub(super) fn run(session: Session, call: &Call, job: Option<u64>) -> (Session, 
             outcome = stop;
         }
     }
+    if !matches!(outcome, Outcome::Dump(_))
+        && let Err(why) = kernel.await_database_commit()
+    {
+        outcome = Outcome::Dump(Box::new(why.into()));
+    }
     if matches!(outcome, Outcome::Dump(_)) {
         session.discard_work();
     } else if let Err(error) = kernel.commit_database() {

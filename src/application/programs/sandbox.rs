@@ -2,6 +2,7 @@
 //! engine has no function for files, the network or other processes.
 
 use std::rc::Rc;
+use std::time::Instant;
 
 use rhai::packages::{self, Package};
 use rhai::{Array, Dynamic, Engine, ImmutableString, Module, OptimizationLevel};
@@ -44,7 +45,18 @@ pub fn engine(host: &Rc<Host>) -> Engine {
     engine.on_print(move |text| printer.print(text)).on_debug(move |text, _, _| debugger.print(text));
     bound_growth(&mut engine, host);
     refuse_mixed_comparisons(&mut engine);
+    if host.kernel.is_stepping() {
+        use_stepped_time(&mut engine, host);
+    }
     engine
+}
+
+/// A time limit of the program's own must not depend on how long its pauses are.
+fn use_stepped_time(engine: &mut Engine, host: &Rc<Host>) {
+    let (clock, watch) = (host.kernel.clone(), host.kernel.clone());
+    let elapsed = move |since: &mut Instant| watch.stepped_time().saturating_duration_since(*since).as_secs_f64();
+    engine.register_fn("timestamp", move || clock.stepped_time());
+    engine.register_fn("elapsed", elapsed.clone()).register_get("elapsed", elapsed);
 }
 
 /// Rhai calls them false. A parameter is text, and a check of it against a number must not pass in silence.

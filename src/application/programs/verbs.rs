@@ -94,8 +94,12 @@ fn sleep(host: &Host, seconds: f64) -> Ran<()> {
     let time =
         Duration::try_from_secs_f64(seconds).map_err(|_| host.fail(format!("cannot sleep for {seconds} seconds")))?;
     if host.has_session() {
+        host.kernel.await_database_commit().map_err(|why| host.fail(why))?;
         host.kernel.commit_database().map_err(|error| host.halt(error.into()))?;
         host.write_job_log();
+    }
+    if host.kernel.skip_sleep(time) {
+        return Ok(());
     }
     Interruptible::sleep(time).map_err(|interrupted| host.fail(interrupted.to_string()))
 }

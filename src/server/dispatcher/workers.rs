@@ -51,6 +51,8 @@ pub struct Worker {
     /// Its lock request that is on the way through the message server.
     pub awaits: Option<Ticket>,
     pub hold: Option<HoldReason>,
+    /// Its step has been answered so far, and waits for its next turn.
+    pub is_paused: bool,
     /// When it was first told to stop its task.
     pub interrupted: Option<Instant>,
     pub requests: u64,
@@ -68,6 +70,7 @@ impl Worker {
             ticket,
             awaits: None,
             hold: None,
+            is_paused: false,
             interrupted: None,
             requests: 0,
             restarts: 0,
@@ -98,6 +101,7 @@ impl Worker {
     /// Gives the state that it leaves.
     pub fn enter(&mut self, state: State, now: Instant) -> State {
         (self.since, self.awaits, self.hold, self.interrupted) = (now, None, None, None);
+        self.is_paused = false;
         self.requests += u64::from(matches!(state, State::Busy(_)));
         std::mem::replace(&mut self.state, state)
     }

@@ -382,6 +382,7 @@ impl Scheduler {
             ToDispatcher::Update(task) => self.dispatch_update(task),
             ToDispatcher::JobStarted(holder) => self.job_started(number, holder),
             ToDispatcher::OnHold(reason) => self.workers[number].hold = reason,
+            ToDispatcher::Paused(stride) => self.step_paused(number, stride),
             ToDispatcher::Idle(done) => match (self.workers[number].enter(State::Idle, self.now), done) {
                 (State::Busy(Task::Step { session, tag }), Done::Step { result, undelivered }) => {
                     self.step_done(session, tag, *result, undelivered);

@@ -5,10 +5,12 @@ use crate::link::LinkId;
 use crate::lock::SessionId;
 use crate::protocol::WorkKind;
 use crate::protocol::dialog::{Outcome, Step, StepResult};
-use crate::protocol::dispatch::{Errand, FromDispatcher};
+use crate::protocol::dispatch::{Errand, FromDispatcher, ToWorkProcess};
 use crate::protocol::enqueue::Cause;
 use crate::protocol::event::Event;
 use crate::protocol::program::Caller;
+use crate::protocol::stepping::Stride;
+use crate::server::dispatcher::workers::{State, Task};
 
 impl Scheduler {
     pub(super) fn logon(&mut self, link: LinkId, tag: u64, Caller { holder, folder }: Caller, kind: WorkKind) {
@@ -46,9 +48,7 @@ impl Scheduler {
         self.hear_front_end(link);
         let refusal = match self.sessions.get(id).filter(|session| session.is_on(link)) {
             None => Some(StepResult::ending_session(Outcome::Error("the session has ended; log on again".into()))),
-            Some(session) if session.busy => {
-                Some(Outcome::Error("the session's last step has not ended".into()).into())
-            }
+            Some(session) if session.busy => return self.resume(link, tag, id, step),
             Some(session) => self.room_in_queue(session.kind).err().map(|cause| Outcome::SystemFailure(cause).into()),
         };
         if let Some(result) = refusal {
@@ -58,6 +58,30 @@ impl Scheduler {
             let kind = session.kind;
             self.queue(kind, Queued::Step { session: id, tag, step });
         }
+    }
+
+    pub(super) fn step_paused(&mut self, number: usize, stride: Box<Stride>) {
+        let Some(&Task::Step { session, tag }) = self.workers[number].task() else { return };
+        self.workers[number].is_paused = true;
+        if let Some(front_end) = self.sessions.get(session).map(|session| session.front_end) {
+            self.answer(front_end, tag, StepResult { stride: Some(stride), ..Outcome::Ok.into() });
+        }
+    }
+
+    /// All that a busy session can do. The step's next answer then has this tag.
+    fn resume(&mut self, link: LinkId, tag: u64, session: SessionId, step: Step) {
+        let paused = self.running(session).map(|number| &mut self.workers[number]).filter(|worker| worker.is_paused);
+        let refusal = match (paused, step) {
+            (Some(worker), Step::Resume(turn)) => {
+                (worker.state, worker.is_paused) = (State::Busy(Task::Step { session, tag }), false);
+                return self
+                    .actions
+                    .extend(worker.link().map(|link| Action::ToWorker(link, ToWorkProcess::Resume(turn))));
+            }
+            (Some(_), _) => "the session's last line is paused; `SESSION: step` goes on with it",
+            (None, _) => "the session's last step has not ended",
+        };
+        self.answer(link, tag, Outcome::Error(refusal.into()).into());
     }
 
     pub(super) fn hear_front_end(&mut self, link: LinkId) {

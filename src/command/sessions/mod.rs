@@ -1,5 +1,7 @@
 //! The sessions of a script or a shell, by the names that the user gave them.
 
+mod stepping;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -9,6 +11,7 @@ use anyhow::{Result, anyhow, bail};
 use serde::Serialize;
 use serde_json::json;
 
+use self::stepping::Stepping;
 use super::answers::{describe, report_of};
 use super::explain::{Explanation, explain};
 use super::front_end::{self, FrontEnd, choose_instance};
@@ -22,6 +25,7 @@ use crate::protocol::WorkKind;
 use crate::protocol::dialog::{LockOptions, Outcome, Step, StepResult};
 use crate::protocol::enqueue::Route;
 use crate::protocol::program::Caller;
+use crate::protocol::stepping::{Actor, Stride, Turn};
 use crate::source::{BadInput, Findings};
 
 /// How long the end of a script waits for a silent system. After that the dispatchers finish the job.
@@ -52,6 +56,13 @@ pub enum Verb {
         collect: bool,
     },
     Disconnect,
+    Stepping(bool),
+    /// `step`
+    Resume {
+        times_out: bool,
+    },
+    /// Of the request with this number, or else of the oldest.
+    StepUpdate(Option<usize>),
     /// One that needs no preparation.
     Step(Step),
 }
@@ -84,13 +95,14 @@ struct Sent {
 
 struct Named {
     session: front_end::Session,
-    client: u16,
+    holder: Holder,
     system: Rc<System>,
     /// Where its lock objects are defined.
     folders: Vec<PathBuf>,
     /// The lines with `&` that were not yet joined, oldest first.
     unjoined: VecDeque<Sent>,
     ended: bool,
+    is_stepping: bool,
 }
 
 #[derive(Default)]
@@ -99,6 +111,7 @@ pub struct Sessions {
     /// One copy for all sessions of one `up`.
     system: Option<Rc<System>>,
     named: BTreeMap<String, Named>,
+    stepping: Stepping,
 }
 
 impl Sessions {
@@ -120,16 +133,21 @@ impl Sessions {
         let system = &running.system;
         self.system.take_if(|known| known.secret.bytes() != system.secret.bytes());
         let instance = choose_instance(system, instance.as_deref())?;
+        self.stepping.forget(name);
+        if let Some(refusal) = self.stepping.refuse_if_full(name, instance) {
+            return Ok(refusal);
+        }
         let caller = Caller { holder: holder.clone(), folder };
         let session = self.front_end.logon(system, instance, &caller, WorkKind::Dialog, progress)?;
         let fields = json!({ "user": holder.user(), "instance": instance.name, "session": session.id.to_string() });
         let named = Named {
             session,
-            client: holder.client(),
+            holder: holder.clone(),
             system: self.system.get_or_insert_with(|| Rc::new(system.clone())).clone(),
             folders: system.profile_folder().into_iter().chain(caller.folder.map(PathBuf::from)).collect(),
             unjoined: VecDeque::new(),
             ended: false,
+            is_stepping: false,
         };
         self.named.insert(name.clone(), named);
         Ok(Report::done(format!("{} is logged on to {} on {}", holder.user(), instance.name, instance.host.name))
@@ -147,17 +165,31 @@ impl Sessions {
     }
 
     pub fn say(&mut self, name: &str, verb: &Verb, awaited: bool, progress: &mut dyn Progress) -> Result<Report> {
+        if let Verb::StepUpdate(number) = verb {
+            return self.step_update(name, *number, progress);
+        }
+        let turn = self.stepping.turn(&Actor::session(name), *verb == Verb::Resume { times_out: true });
         let named = self.find(name)?;
         // A session takes one step at a time. The earlier answer is kept for its `join`.
         named.finish(name, progress)?;
         if named.ended {
             bail!(BadInput(format!("the session {name} has ended; `logon {name}` begins a new one")));
         }
-        let sent = named.send(verb)?;
+        if let Verb::Stepping(on) = *verb {
+            named.is_stepping = on;
+            return Ok(Report::default());
+        }
+        let (system, home) = (named.system.clone(), named.session.id.instance());
+        if let Some(refusal) = system.landscape.instance(home).and_then(|home| self.stepping.refuse_if_full(name, home))
+        {
+            return Ok(refusal);
+        }
+        let named = self.find(name)?;
+        let sent = named.send(verb, turn)?;
         named.unjoined.push_back(sent);
         if awaited {
             named.finish(name, progress)?;
-            return named.report(name, VecDeque::pop_back);
+            return self.report(name, VecDeque::pop_back);
         }
         Ok(Report::done(format!("sent; `join {name}` gives the answer")).with_fields(json!({ "pending": true })))
     }
@@ -167,7 +199,19 @@ impl Sessions {
         if named.unjoined.len() == 1 {
             named.finish(name, progress)?;
         }
-        named.report(name, VecDeque::pop_front)
+        self.report(name, VecDeque::pop_front)
+    }
+
+    fn report(&mut self, name: &str, take: fn(&mut VecDeque<Sent>) -> Option<Sent>) -> Result<Report> {
+        let named = self.find(name)?;
+        let ((report, stride), instance) = (named.report(name, take)?, named.session.id.instance());
+        if named.ended {
+            self.stepping.forget(name);
+        }
+        Ok(match stride {
+            Some(stride) => self.account(name, instance, report, *stride),
+            None => report,
+        })
     }
 
     pub fn log_off_all(&mut self) {
@@ -182,7 +226,7 @@ impl Sessions {
                 deadline = Instant::now() + LOGOFF_PATIENCE;
             }
         }
-        self.front_end = FrontEnd::default();
+        (self.front_end, self.stepping) = Default::default();
     }
 }
 
@@ -200,18 +244,21 @@ impl Named {
             // Read each time, so that an edit counts at once.
             LockTarget::Object(call) => Catalog::load(self.folders.iter().map(PathBuf::as_path))
                 .map_err(Findings::from)?
-                .resolve(call, self.client)
+                .resolve(call, self.holder.client())
                 .map_err(BadInput)?,
         })
     }
 
-    fn send(&self, verb: &Verb) -> Result<Sent> {
+    fn send(&self, verb: &Verb, turn: Turn) -> Result<Sent> {
+        let send = |step| self.session.send(if self.is_stepping { Step::Stepped(Box::new(step), turn) } else { step });
         let plain = |tag| Ok(Sent { tag, result: None, locks: Vec::new(), warnings: Vec::new() });
         let (target, enqueues, options, collect) = match verb {
             Verb::Enqueue { target, options, collect } => (target, true, *options, *collect),
             Verb::Dequeue { target, collect } => (target, false, LockOptions::default(), *collect),
             Verb::Disconnect => return plain(self.session.disconnect()),
-            Verb::Step(step) => return plain(self.session.send(step.clone())),
+            Verb::Step(step) => return plain(send(step.clone())),
+            Verb::Resume { .. } => return plain(self.session.send(Step::Resume(turn))),
+            Verb::Stepping(_) | Verb::StepUpdate(_) => bail!("this verb is the front end's own"),
         };
         let Resolved { locks, mut warnings } = self.resolve(target)?;
         let shown = locks.iter().filter(|_| matches!(target, LockTarget::Object(_)));
@@ -220,7 +267,7 @@ impl Named {
             .collect();
         warnings.retain(|_| enqueues);
         let step = Step::lock(enqueues, locks, options, collect);
-        Ok(Sent { tag: self.session.send(step), result: None, locks: shown, warnings })
+        Ok(Sent { tag: send(step), result: None, locks: shown, warnings })
     }
 
     /// Waits for the step that is running, if any. One that is interrupted stays as if it had an `&`.
@@ -235,11 +282,15 @@ impl Named {
         Ok(())
     }
 
-    fn report(&mut self, name: &str, take: fn(&mut VecDeque<Sent>) -> Option<Sent>) -> Result<Report> {
+    fn report(
+        &mut self,
+        name: &str,
+        take: fn(&mut VecDeque<Sent>) -> Option<Sent>,
+    ) -> Result<(Report, Option<Box<Stride>>)> {
         let Some(Sent { result: Some(result), locks, warnings, .. }) = take(&mut self.unjoined) else {
             bail!(BadInput(format!("the session {name} has no line with `&` to join")));
         };
-        let StepResult { outcome, lock_time_ns, trail, detail, warnings: more, .. } = result;
+        let StepResult { outcome, lock_time_ns, trail, detail, warnings: more, stride, .. } = result;
         let refusal = if let Outcome::ForeignLock(refusal) = &outcome {
             Some(explain(refusal, self.session.id, &self.system.landscape))
         } else {
@@ -254,6 +305,6 @@ impl Named {
         } else {
             report = describe(report, detail);
         }
-        Ok(report)
+        Ok((report, stride))
     }
 }
