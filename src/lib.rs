@@ -10,6 +10,11 @@ compile_error!(
 
 mod cli;
 
+mod web;
+
+mod explore;
+mod lesson;
+
 mod script;
 
 mod command;

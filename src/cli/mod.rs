@@ -1,12 +1,15 @@
 //! The command line: arguments in, text or JSON out.
 
 mod csv;
+mod explore;
+mod lesson;
 mod output;
 mod progress;
 mod render;
 mod run;
 mod shell;
 mod watch;
+mod web;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -50,6 +53,12 @@ enum Action {
     Shell,
     /// Run a script and check its expectations
     Run(run::Arguments),
+    /// Serve the live console to a browser
+    Web(web::Arguments),
+    /// Learn step by step, or repair a broken lab
+    Lesson(lesson::Arguments),
+    /// Run every interleaving of a script's sessions, in search of a race
+    Explore(explore::Arguments),
     #[command(flatten)]
     Command(Command),
     /// How a lab starts its own processes
@@ -103,13 +112,16 @@ pub fn main() -> ExitCode {
             options.desk(false).map(|desk| watch::repeat(desk, &command, period, options.output))
         }
         _ if watch.is_some() => Err(BadInput("--watch is for views, which change nothing".into()).into()),
-        Action::Demo | Action::Shell | Action::Run(_) if csv => {
+        Action::Demo | Action::Shell | Action::Run(_) | Action::Explore(_) | Action::Web(_) if csv => {
             Err(BadInput("--csv is for one command's rows; a script has --json".into()).into())
         }
         Action::Command(command) => options.desk(false).map(|mut desk| finish(desk.run(&command))),
         Action::Demo => run::demo(options.output),
         Action::Shell => shell::open(&options),
         Action::Run(arguments) => run::run(&options, &arguments),
+        Action::Web(arguments) => web::run(&options, &arguments),
+        Action::Lesson(arguments) => lesson::run(&options, &arguments),
+        Action::Explore(arguments) => explore::run(&options, &arguments),
     };
     status.unwrap_or_else(|error| finish(error.into())).into()
 }

@@ -15,6 +15,7 @@ mod lifecycle;
 mod load;
 mod locks;
 mod log;
+mod overview;
 mod profiles;
 mod programs;
 mod report;
@@ -133,6 +134,10 @@ pub enum Command {
     #[command(subcommand)]
     Profile(profiles::Action),
 
+    /// For the console's diagram.
+    #[command(skip)]
+    Overview,
+
     // Only a script can say these, since sessions last only as long as their front end.
     #[command(skip)]
     Logon(Logon),
@@ -158,6 +163,11 @@ impl Command {
             Self::Diagnose(arguments) => arguments.bundle.is_none(),
             _ => false,
         }
+    }
+
+    /// Whether it does nothing unless [`Progress::confirm`] says yes.
+    pub fn asks_first(&self) -> bool {
+        matches!(self, Self::Locks(locks::Arguments { view: Some(locks::View::Delete(delete)), .. }) if !delete.yes)
     }
 
     pub fn follows(&self) -> bool {
@@ -267,6 +277,7 @@ impl Desk {
             Command::Stop { instance } => lifecycle::stop(lab.running()?, instance),
             Command::Fault(action) => faults::run(lab.running()?, action),
             Command::Ha { switch } => faults::switch_ha(lab.running()?, switch.map(|switch| switch == Switch::On)),
+            Command::Overview => Ok(overview::run(&lab.running()?)),
             Command::Status => views::status(&lab.running()?),
             Command::Processes(filter) => views::processes(&lab.running()?, filter),
             Command::Instances => views::instances(&lab.running()?),

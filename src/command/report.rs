@@ -99,7 +99,7 @@ impl Report {
     }
 
     /// `if_none` is what people read in place of an empty table.
-    pub fn with_rows<T: Serialize + 'static>(
+    pub fn with_rows<T: Serialize + Send + Sync + 'static>(
         self,
         rows: Vec<T>,
         columns: &[Column<&str>],
@@ -143,19 +143,25 @@ pub struct Rows {
     pub columns: Vec<Column<String>>,
     pub if_none: &'static str,
     pub count: usize,
-    row: Box<dyn Fn(usize) -> Value>,
+    row: Box<dyn Fn(usize) -> Value + Send + Sync>,
 }
 
 impl Rows {
     pub fn iter(&self) -> impl Iterator<Item = Value> {
-        (0..self.count).map(&self.row)
+        self.range(0..self.count)
+    }
+
+    pub fn range(&self, wanted: std::ops::Range<usize>) -> impl Iterator<Item = Value> {
+        (wanted.start..wanted.end.min(self.count)).map(&self.row)
     }
 }
 
 /// A field's name, its title and its format.
+#[derive(Serialize)]
 pub struct Column<S = &'static str>(pub S, pub S, pub Format);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Format {
     Text,
     /// A number that names something, such as a pid.

@@ -54,6 +54,13 @@ pub(super) fn ask_processes(operator: &mut Operator) -> Result<(Vec<Process>, Ve
     Ok((processes, warnings))
 }
 
+pub(super) fn hold_name(reason: HoldReason) -> &'static str {
+    match reason {
+        HoldReason::Enqueue => "ENQ",
+        HoldReason::Update => "UPD",
+    }
+}
+
 fn has(processes: &[Process], role: Role) -> bool {
     processes.iter().any(|process| process.role == role)
 }
@@ -238,10 +245,7 @@ pub fn processes(running: &Running, wanted: &ProcessFilter) -> Result<Report> {
         kind: state.kind.role().abbreviation(),
         pid: state.pid,
         status: state.status(),
-        reason: state.hold.map(|reason| match reason {
-            HoldReason::Enqueue => "ENQ",
-            HoldReason::Update => "UPD",
-        }),
+        reason: state.hold.map(hold_name),
         user: state.holder.as_ref().map(|holder| holder.user().into()),
         tcode: state.holder.as_ref().map(|holder| holder.tcode().into()),
         busy_ms: state.busy_ms,

@@ -118,6 +118,7 @@ impl Lab {
         for (name, text) in landscape::redact(&plan.set, &plan.overrides) {
             std::fs::write(self.folder.profiles().join(name), text).context("cannot write into the lab's folder")?;
         }
+        system.overrides = plan.overrides.iter().map(Override::to_string).collect();
         system.tether = self.throw_away.then(std::process::id);
         system.board = Board::create(&self.folder.board_file(), &system.landscape)
             .context("cannot write into the lab's folder")?;

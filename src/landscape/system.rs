@@ -95,6 +95,8 @@ pub struct System {
     pub label: String,
     /// The bytes of the path of the user's profiles. Their lock objects lie beside them.
     profile_folder: Option<Vec<u8>>,
+    /// Its `--set`s, as NAME=VALUE.
+    pub overrides: Vec<String>,
     pub landscape: Landscape,
     /// The second byte of the lab's addresses.
     pub number: u8,
@@ -133,6 +135,7 @@ impl System {
                 Origin::Bundled(_) => None,
                 Origin::Folder(path) => Some(path.as_os_str().as_bytes().to_vec()),
             },
+            overrides: Vec::new(),
             landscape,
             number: 0,
             last_start: 0,

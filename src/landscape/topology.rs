@@ -27,6 +27,12 @@ pub struct Override {
     pub(super) value: String,
 }
 
+impl std::fmt::Display for Override {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{}={}", self.name, self.value)
+    }
+}
+
 impl FromStr for Override {
     type Err = String;
 

@@ -5,6 +5,7 @@ mod channel;
 mod faults;
 mod frame;
 mod handshake;
+pub mod http;
 mod hub;
 mod socket;
 

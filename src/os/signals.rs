@@ -24,6 +24,11 @@ impl Signals {
         Ok(Self(SignalFd::with_flags(&set, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?))
     }
 
+    /// For a thread that has nothing else to do.
+    pub fn wait(&self) {
+        let _ = requests_to_end().wait();
+    }
+
     pub fn next(&self) -> Option<Signal> {
         Signal::try_from(self.0.read_signal().ok()??.ssi_signo as i32).ok()
     }

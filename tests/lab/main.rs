@@ -2,15 +2,19 @@
 
 mod backup;
 mod commits;
+mod console;
+mod costs;
 mod crashes;
 mod desk;
 mod diagnosis;
 mod docs;
+mod explore;
 mod failover;
 mod faults;
 mod jobs;
 mod latency;
 mod layers;
+mod lessons;
 mod lifecycle;
 mod locking;
 mod measuring;

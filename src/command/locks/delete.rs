@@ -35,7 +35,7 @@ pub struct Arguments {
     force: bool,
     /// Do not ask first on a terminal
     #[arg(long, short)]
-    yes: bool,
+    pub yes: bool,
 }
 
 #[derive(Serialize)]

@@ -1,0 +1,80 @@
+// A line's answer, and a listing.
+
+import { h } from "./dom.js";
+import { cell, count, inWords, nanos, printable, sentence } from "./format.js";
+
+const NUMERIC = ["id", "count", "nanos", "millis", "age"];
+/** What an answer shows in other ways, or not at all. */
+const SHOWN = ["result", "message", "warnings", "findings", "unreachable", "partial", "hops", "listing", "rows", "mismatch", "output", "text", "ways"];
+
+/** @type {(result: string) => HTMLElement} */
+export function badge(result) {
+  const [kind, sign] = result === "ok" ? ["good", "✓"] : result === "foreign_lock" ? ["warn", "⊘"] : ["bad", "✕"];
+  return h("span.badge", { class: kind }, `${sign} ${result}`);
+}
+
+/** @type {(answer: Answer, options?: {only?: string[], actions?: (row: Row) => Child}) => Child} */
+export function table({ listing, rows = [] }, { only, actions } = {}) {
+  if (!listing) return null;
+  if (listing.count === 0) return listing.if_none && h("p.empty", {}, listing.if_none);
+  const columns = listing.columns.filter(([field]) => only?.includes(field) ?? true);
+  const align = (/** @type {string} */ format) => (NUMERIC.includes(format) ? "number" : null);
+  const heads = columns.map(([, title, format]) => h("th", { scope: "col", class: align(format) }, title));
+  const row = (/** @type {Row} */ row) =>
+    h(
+      "tr",
+      {},
+      columns.map(([field, , format]) => h("td", { class: align(format), "data-field": field }, cell(row[field], format))),
+      actions && h("td.actions", {}, actions(row)),
+    );
+  return h("table", {}, h("thead", {}, h("tr", {}, heads, actions && h("th", { "aria-label": "Actions" }))), h("tbody", {}, rows.map(row)));
+}
+
+/** @type {(answer: Answer) => Child} */
+export function remarks(answer) {
+  const missing = (answer.unreachable ?? []).map(({ instance, message }) => `This is incomplete, without ${instance}: ${message}`);
+  return [
+    (answer.findings ?? []).map(({ severity, message, help }) =>
+      h("p.remark", {}, h("b", {}, `${severity}: `), sentence(printable(message)), help && [" → ", sentence(printable(help))]),
+    ),
+    [...(answer.warnings ?? []), ...missing].map((warning) => h("p.remark", {}, "⚠ ", sentence(printable(warning)))),
+  ];
+}
+
+/** The plain fields of an answer that has nothing else to show, such as statistics.
+ * @type {(answer: Answer) => Child} */
+export function figures(answer) {
+  const plain = Object.entries(answer).filter(([name, value]) => !SHOWN.includes(name) && typeof value !== "object");
+  const figure = (/** @type {[string, any]} */ [name, value]) => {
+    const format = name.endsWith("_ns") ? "nanos" : name.endsWith("_ms") ? "millis" : name === "since" ? "time" : "count";
+    return h("div", {}, h("dt", {}, inWords(name.replace(/_[nm]s$/, ""))), h("dd", {}, cell(value, format)));
+  };
+  return plain.length > 0 && h("dl.figures", {}, plain.filter(([name]) => !name.endsWith("_us")).map(figure));
+}
+
+/** @type {(answer: Answer) => Child} */
+function answerView(answer) {
+  const cost = answer.time_ns !== undefined && answer.route && `${inWords(answer.route)}, ${nanos(answer.time_ns)}`;
+  const value = !answer.message && answer.value !== undefined && answer.value !== null && cell(answer.value, "text");
+  const isBare = !answer.message && !answer.listing && !cost && !("value" in answer);
+  const more = (answer.listing?.count ?? 0) - (answer.rows?.length ?? 0);
+  const isHelp = answer.message?.includes("\nUsage:");
+  return [
+    h("p", {}, badge(answer.result), " ", !isHelp && sentence(printable(answer.message ?? "")), value, " ", cost && h("span.soft", {}, `(${cost})`)),
+    answer.rule && h("p.soft", {}, printable(answer.reason)),
+    isHelp && h("pre", {}, answer.message),
+    answer.output?.length > 0 && h("pre", {}, answer.output.map(printable).join("\n")),
+    typeof answer.text === "string" && h("pre", {}, answer.text),
+    isBare && figures(answer),
+    table(answer),
+    more > 0 && h("p.soft", {}, `and ${count(more)} more`),
+    remarks(answer),
+    answer.mismatch && h("p.remark", {}, `⚠ This is not what the line expects: ${answer.mismatch}`),
+  ];
+}
+
+/** @type {(entry: Entry, line?: string, extra?: Child) => HTMLElement} */
+export function entryView(entry, line = entry.line, extra = null) {
+  const waiting = h("p.soft", {}, h("span.badge", {}, "… waiting"), " ", entry.activity?.startsWith("no answer yet") ? "" : entry.activity);
+  return h("li.entry", { "data-key": entry.id }, h("div.said", {}, h("code", {}, printable(line)), extra), entry.answer ? answerView(entry.answer) : waiting);
+}

@@ -1,0 +1,127 @@
+// Elements from data. Text only ever becomes a text node or an attribute's value, so it stays text.
+
+const EVENTS = /** @type {const} */ (["onclick", "oninput", "onchange", "onsubmit"]);
+
+/** @typedef {Record<string, string | number | boolean | null | undefined | ((event: any) => unknown)>} Attributes */
+
+/** @type {(element: HTMLElement | SVGElement, name: string, value: string) => void} */
+function setAttribute(element, name, value) {
+  // The content security policy lets a style in by this way only.
+  if (name === "style") element.style.cssText = value;
+  else element.setAttribute(name, value);
+}
+
+/** @type {(children: Child) => Node[]} */
+function nodes(children) {
+  if (Array.isArray(children)) return children.flatMap(nodes);
+  if (children === false || children === null || children === undefined || children === "") return [];
+  return [children instanceof Node ? children : document.createTextNode(String(children))];
+}
+
+/** @type {<E extends HTMLElement | SVGElement>(element: E, attributes: Attributes, children: Child) => E} */
+function fill(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") Object.assign(element, { [name]: value });
+    else if (value !== false && value !== null && value !== undefined) setAttribute(element, name, value === true ? "" : String(value));
+  }
+  element.append(...nodes(children));
+  return element;
+}
+
+/** `tag` may carry classes, as in `p.note.soft`.
+ * @type {(tag: string, attributes?: Attributes, ...children: Child[]) => HTMLElement} */
+export function h(tag, attributes = {}, ...children) {
+  const [name, ...classes] = tag.split(".");
+  const all = [...classes, attributes.class].filter(Boolean).join(" ");
+  return fill(document.createElement(name), { ...attributes, class: all || null }, children);
+}
+
+/** @type {(tag: string, attributes?: Attributes, ...children: Child[]) => SVGElement} */
+export function svg(tag, attributes = {}, ...children) {
+  return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+/** Makes the children look like these, but keeps the elements, and with them focus, scrolling and what was typed.
+ * An element with another `data-key` is another element. One with `data-keep` is drawn by somebody else.
+ * @type {(parent: Element, children: Child) => void} */
+export function morph(parent, children) {
+  const wanted = nodes(children);
+  const keyOf = (/** @type {Node} */ node) => `${node.nodeName} ${node instanceof Element ? node.getAttribute("data-key") : ""}`;
+  const keys = wanted.map(keyOf);
+  wanted.forEach((next, index) => {
+    let old = parent.childNodes[index];
+    while (old && !keys.includes(keyOf(old), index)) {
+      old.remove();
+      old = parent.childNodes[index];
+    }
+    if (!old || keyOf(old) !== keys[index]) parent.insertBefore(next, old ?? null);
+    else if ((old instanceof HTMLElement || old instanceof SVGElement) && (next instanceof HTMLElement || next instanceof SVGElement)) {
+      for (const name of old.getAttributeNames()) if (!next.hasAttribute(name)) old.removeAttribute(name);
+      for (const { name, value } of next.attributes) if (old.getAttribute(name) !== value) setAttribute(old, name, value);
+      for (const event of EVENTS) Object.assign(old, { [event]: next[event] });
+      if (!old.hasAttribute("data-keep")) morph(old, [...next.childNodes]);
+    } else if (old.nodeValue !== next.nodeValue) old.nodeValue = next.nodeValue;
+  });
+  while (parent.childNodes.length > wanted.length) parent.lastChild?.remove();
+}
+
+let draw = () => {};
+let isDue = false;
+
+/** @type {(drawing: () => void) => void} */
+export function drawBy(drawing) {
+  draw = drawing;
+  redraw();
+}
+
+export function redraw() {
+  if (isDue) return;
+  isDue = true;
+  requestAnimationFrame(() => {
+    isDue = false;
+    draw();
+  });
+}
+
+/** @type {(label: Child, act: () => unknown, attributes?: Attributes) => HTMLElement} */
+export function button(label, act, attributes = {}) {
+  const onclick = () => {
+    act();
+    redraw();
+  };
+  return h("button", { type: "button", onclick, ...attributes }, label);
+}
+
+/** An input with its label, which keeps `values[name]` up to date. With `choices` it is a list.
+ * @type {(label: string, values: Record<string, string>, name: string, options?: {choices?: string[][]} & Record<string, any>) => HTMLElement} */
+export function field(label, values, name, { choices, class: kind, ...attributes } = {}) {
+  const oninput = (/** @type {{target: HTMLInputElement}} */ event) => {
+    values[name] = event.target.value;
+    redraw();
+  };
+  const option = (/** @type {string[]} */ [value, text]) => h("option", { value, selected: value === values[name], "data-key": value }, text ?? value);
+  const input = choices
+    ? h("select", { oninput, "aria-label": label, ...attributes }, choices.map(option))
+    : h("input", { oninput, value: values[name] ?? "", spellcheck: "false", autocomplete: "off", ...attributes });
+  return h("label.field", { class: kind, "data-key": name }, h("span", {}, label), input);
+}
+
+/** One line of input, which Enter hands over and clears.
+ * @type {(label: string, placeholder: string, act: (text: string) => unknown) => HTMLElement} */
+export function prompt(label, placeholder, act) {
+  const onsubmit = (/** @type {SubmitEvent & {target: HTMLFormElement}} */ event) => {
+    event.preventDefault();
+    const input = /** @type {HTMLInputElement} */ (event.target.elements[0]);
+    const text = input.value.trim();
+    // A line that was refused stays, to be mended.
+    if (text) Promise.resolve(act(text)).then((taken) => taken && input.value.trim() === text && (input.value = ""));
+  };
+  return h("form.prompt", { onsubmit }, h("input", { "aria-label": label, placeholder, spellcheck: "false", autocomplete: "off" }));
+}
+
+/** @type {(name: string, type: string, text: string) => void} */
+export function download(name, type, text) {
+  const href = URL.createObjectURL(new Blob([text], { type }));
+  h("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}

@@ -1,0 +1,169 @@
+// The operator's views, with their filters and actions. The server sends one page of rows at a time.
+
+import { entryView, figures, remarks, table } from "./answer.js";
+import { attempt, isTrainer, lab, order, watch } from "./api.js";
+import { ask, tell } from "./dialog.js";
+import { button, field, h, prompt } from "./dom.js";
+import { count, printable, sentence, word } from "./format.js";
+
+const PAGE_ROWS = 100;
+
+/** @typedef {[label: string, act: () => unknown] | false} Action */
+/**
+ * @typedef {object} View
+ * @property {string} title
+ * @property {string} [code] the transaction that shows the same in a real system
+ * @property {string} line
+ * @property {Record<string, string>} [filters] each flag with its label
+ * @property {(row: Row) => Action[]} [forRow]
+ * @property {(answer: Answer) => Action[]} [forAll]
+ */
+
+/** @type {(title: string, facts: Child, label: string, line: (reason: string) => string) => void} */
+function askForReason(title, facts, label, line) {
+  const act = (/** @type {Row} */ { reason }) => order(line(reason ? ` --reason=${word(reason)}` : ""));
+  ask(title, facts, [{ fields: [{ label: "Reason, for the system log", name: "reason" }], choices: [{ label, danger: true, act }] }]);
+}
+
+/** @type {(row: Row) => Promise<void>} */
+async function deleteLock(row) {
+  const line = (/** @type {string} */ flags) => `locks delete --user=${word(row.user)} --mode=${row.mode}${flags} -- ${word(row.name)} ${word(row.argument)}`;
+  const preview = await attempt("preview", { line: line("") });
+  if (!preview?.rows) return void (preview && tell(preview.message, true));
+  const fact = (/** @type {Row} */ { owner, advice }) => [h("p", {}, `${printable(owner)}.`), h("p", {}, h("b", {}, "Safer: "), sentence(printable(advice)), ".")];
+  const facts = [preview.rows.map(fact), h("p.remark", {}, "⚠ Its owner is not told, and may still write the data that the lock protects.")];
+  const title = `Delete the lock on ${printable(`${row.name} ${row.argument}`)}?`;
+  askForReason(title, facts, row.backup ? "Delete by force" : "Delete", (reason) => line(reason + (row.backup ? " --force" : "")));
+}
+
+/** @type {(row: Row) => void} */
+function logOff({ user }) {
+  const facts = h("p", {}, "All of this user's sessions end. Their locks go, and so does what they have not committed.");
+  askForReason(`Log ${printable(user)} off?`, facts, "Log off", (reason) => `users logoff${reason} -- ${word(user)}`);
+}
+
+/** @type {(row: Row) => void} */
+function deleteUpdate({ id, user }) {
+  const facts = h("p", {}, `${printable(user)} was told that this is saved. It would never be written.`);
+  ask(`Delete the update request ${id}?`, facts, [{ choices: [{ label: "Delete", danger: true, act: () => order(`updates delete ${id}`) }] }]);
+}
+
+function startJob() {
+  const fields = [{ label: "Program and parameters", name: "call", value: "mass_lock count=1000" }];
+  ask("Start a job", null, [{ fields, choices: [{ label: "Start", act: ({ call }) => order(`jobs start ${call}`) }] }]);
+}
+
+/** @type {(line: string) => Promise<unknown>} */
+function showCommand(line) {
+  location.hash = "commands";
+  return attempt("say", { line });
+}
+
+/** @type {Record<string, View>} */
+export const VIEWS = {
+  locks: {
+    title: "Locks",
+    code: "SM12",
+    line: "locks",
+    filters: { name: "Name", argument: "Argument", user: "User" },
+    forRow: (row) => [["Delete", () => deleteLock(row)]],
+    forAll: () => [["Verify", () => order("locks verify")]],
+  },
+  waits: { title: "Waits", line: "locks waits" },
+  history: {
+    title: "History",
+    line: "locks history",
+    filters: { name: "Name", argument: "Argument", user: "User" },
+    forAll: () => [["Record", () => order("locks history on")], ["Stop recording", () => order("locks history off")]],
+  },
+  statistics: { title: "Statistics", line: "locks stats" },
+  users: { title: "Users", code: "SM04", line: "users", filters: { user: "User" }, forRow: (row) => [["Log off", () => logOff(row)]] },
+  processes: { title: "Processes", code: "SM50", line: "processes", filters: { user: "User" } },
+  instances: {
+    title: "Instances",
+    code: "SM51",
+    line: "instances",
+    forRow: ({ state, instance }) => [state === "stopped" ? ["Start", () => order(`start ${word(instance)}`)] : ["Stop", () => order(`stop ${word(instance)}`)]],
+  },
+  updates: {
+    title: "Updates",
+    code: "SM13",
+    line: "updates",
+    filters: { user: "User" },
+    forRow: (row) => [(row.held || row.state === "error") && ["Repeat", () => order(`updates repeat ${row.id}`)], ["Delete", () => deleteUpdate(row)]],
+    forAll: ({ active }) => [active ? ["Deactivate", () => order("updates deactivate")] : ["Activate", () => order("updates activate")]],
+  },
+  jobs: {
+    title: "Jobs",
+    code: "SM37",
+    line: "jobs",
+    filters: { program: "Program", user: "User" },
+    forRow: ({ id, state }) => [
+      ["Log", () => showCommand(`jobs log ${id}`)],
+      state === "scheduled" && ["Release", () => order(`jobs release ${id}`)],
+      state !== "finished" && state !== "cancelled" && ["Cancel", () => order(`jobs cancel ${id}`)],
+    ],
+    forAll: () => [["Start a job", startJob]],
+  },
+  log: { title: "System log", code: "SM21", line: "log --last 100", filters: { grep: "Text" } },
+};
+
+/** @type {Record<string, {typed: Record<string, string>, line: string, offset: number}>} */
+const places = {};
+
+/** @type {(actions: Action[], attributes?: Record<string, string>) => Child} */
+const buttons = (actions, attributes) => actions.map((action) => action && button(action[0], action[1], attributes));
+
+/** @type {(name: string) => Child} */
+function listingView(name) {
+  const { title, filters = {}, forRow, forAll } = VIEWS[name];
+  const place = (places[name] ??= { typed: {}, line: "", offset: 0 });
+  // A filter finds what begins with it.
+  const flag = (/** @type {[string, string]} */ [flag, text]) => text && ` --${flag}=${word(flag === "argument" && text.includes("@") ? text : `${text}*`)}`;
+  const line = VIEWS[name].line + Object.entries(place.typed).map(flag).join("");
+  if (line !== place.line) Object.assign(place, { line, offset: 0 });
+  const answer = watch(name, line, place.offset);
+  const total = answer?.listing?.count ?? 0;
+  const lastPage = Math.max(0, Math.ceil(total / PAGE_ROWS) - 1) * PAGE_ROWS;
+  if (answer?.listing) place.offset = Math.min(place.offset, lastPage);
+  const turn = (/** @type {string} */ label, /** @type {number} */ offset) =>
+    button(label, () => (place.offset = offset), { disabled: offset < 0 || offset > lastPage || offset === place.offset });
+  const from = answer?.listing?.offset ?? 0;
+  const pager = total > PAGE_ROWS && [turn("First", 0), turn("Previous", place.offset - PAGE_ROWS), turn("Next", place.offset + PAGE_ROWS), turn("Last", lastPage)];
+  const range = total > PAGE_ROWS ? `${count(from + 1)}–${count(Math.min(from + PAGE_ROWS, total))} of ${count(total)}` : total > 0 && `${total} in all`;
+  const actions = isTrainer() && forRow ? (/** @type {Row} */ row) => buttons(forRow(row), { class: "quiet" }) : undefined;
+  const inputs = Object.entries(filters).map(([flag, label]) => field(label, place.typed, flag, { class: "inline", type: "search" }));
+  return [
+    h("header", {}, h("h2", {}, title), inputs, h("span.tools", {}, isTrainer() && answer && buttons(forAll?.(answer) ?? []))),
+    h(
+      "div.scroll",
+      { tabindex: 0 },
+      answer?.message && h("p.remark", {}, answer.result !== "ok" && "✕ ", sentence(printable(answer.message))),
+      answer ? [remarks(answer), table(answer, { actions }) ?? figures(answer)] : h("p.empty", {}, "Reading…"),
+    ),
+    h("footer", {}, h("code.soft", {}, `enqlab ${line}`), h("span.range", {}, range), pager),
+  ];
+}
+
+function commandsView() {
+  const entries = lab.entries.filter((entry) => entry.session === null && entry.step === null).reverse();
+  const run = (/** @type {string} */ line) => attempt("say", { line: line.replace(/^enqlab\s+/, "") });
+  return [
+    h("header", {}, h("h2", {}, "Commands"), h("span.tools", {}, button("Diagnose", () => run("diagnose --update"), { class: "primary" }))),
+    prompt("Command", "Any command, such as: sql SELECT * FROM kv", run),
+    h("ol.entries", { "aria-live": "polite", tabindex: 0 }, entries.slice(0, 30).map((entry) => entryView(entry))),
+  ];
+}
+
+/** @type {(name: string) => HTMLElement} */
+export function operatorView(name) {
+  const link = (/** @type {string} */ id, /** @type {string} */ title, /** @type {string} */ code = "") =>
+    h("a", { href: `#${id}`, "aria-current": id === name && "page" }, title, h("small", {}, code));
+  const links = [Object.entries(VIEWS).map(([id, view]) => link(id, view.title, view.code)), isTrainer() && link("commands", "Commands")];
+  return h(
+    "div.operator",
+    { "data-key": "operator" },
+    h("nav", { "aria-label": "Views" }, links),
+    h("section.card", { "data-key": name }, name === "commands" ? commandsView() : listingView(name)),
+  );
+}

@@ -1,0 +1,146 @@
+//! The console's server, by plain HTTP; and its page, by the tests in `tests/browser`.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::process::{Child, Stdio};
+
+use crate::support::*;
+
+struct Console {
+    child: Child,
+    links: Value,
+    address: String,
+}
+
+fn token(url: &Value) -> &str {
+    url.as_str().unwrap().split_once("token=").unwrap().1
+}
+
+impl Console {
+    fn start(lab: &Lab, flags: &str) -> Self {
+        let mut child = lab.command(&format!("--json web {flags}")).stdout(Stdio::piped()).spawn().unwrap();
+        let line = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        let links: Value = serde_json::from_str(&line).unwrap();
+        let address = links["url"].as_str().unwrap().split('/').nth(2).unwrap().into();
+        Self { child, links, address }
+    }
+
+    fn request(&self, head: &str, body: &str) -> (u16, String) {
+        let (mut stream, mut answer) = (TcpStream::connect(&self.address).unwrap(), String::new());
+        let request = format!("{}\r\nContent-Length: {}\r\n\r\n{body}", head.replace('\n', "\r\n"), body.len());
+        stream.write_all(request.as_bytes()).unwrap();
+        // A refusal may come before the body was read, and then ends in a reset.
+        let _ = stream.read_to_string(&mut answer);
+        (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.into())
+    }
+
+    fn call(&self, url: &Value, call: Value) -> (u16, Value) {
+        let head = format!("POST /api HTTP/1.1\nHost: localhost\nAuthorization: Bearer {}", token(url));
+        let (status, body) = self.request(&head, &call.to_string());
+        (status, serde_json::from_str(&body).unwrap())
+    }
+
+    #[track_caller]
+    fn say(&self, url: &Value, line: &str) -> Value {
+        let (status, said) = self.call(url, json!({ "call": "say", "line": line }));
+        assert_eq!(status, 200, "{said}");
+        let answer = || {
+            let record = self.call(url, json!({ "call": "record", "since": 0 })).1;
+            let entry = record["entries"].as_array().unwrap().iter().find(|entry| entry["id"] == said["id"]);
+            entry.map_or(Value::Null, |entry| entry["answer"].clone())
+        };
+        wait_until(line, || !answer().is_null());
+        answer()
+    }
+}
+
+impl Drop for Console {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+#[test]
+fn the_console_wants_its_token_its_host_and_its_origin() {
+    let lab = Lab::new();
+    let console = Console::start(&lab, "");
+    let (key, port) = (token(&console.links["url"]), console.address.strip_prefix("127.0.0.1:").unwrap());
+    assert_has(&console.links["ssh"], &format!("ssh -L {port}:127.0.0.1:{port} "));
+    let post = format!("POST /api HTTP/1.1\nAuthorization: Bearer {key}\nHost: ");
+    for (head, status) in [
+        (format!("GET /?token={key} HTTP/1.1\nHost: 127.0.0.1"), 200),
+        (format!("GET /?token={key} HTTP/1.1\nHost: stranger.example"), 403),
+        ("GET / HTTP/1.1\nHost: localhost".into(), 401),
+        ("GET /../Cargo.toml HTTP/1.1\nHost: localhost".into(), 404),
+        // As through `ssh -L`, on another port.
+        (format!("{post}localhost:9999\nOrigin: http://localhost:9999"), 200),
+        (format!("{post}localhost:9999\nOrigin: http://localhost:8888"), 403),
+        (format!("{post}localhost\nOrigin: null"), 403),
+        (format!("{post}stranger.example\nOrigin: http://stranger.example"), 403),
+        ("POST /api HTTP/1.1\nHost: localhost\nAuthorization: Bearer 0".into(), 401),
+        (format!("POST /api?token={key} HTTP/1.1\nHost: localhost"), 401),
+    ] {
+        assert_eq!(console.request(&head, r#"{"call": "overview"}"#).0, status, "{head}");
+    }
+    assert_eq!(console.request(&format!("{post}localhost"), "[").0, 400);
+    lab.fails("web --listen 192.0.2.1", 2, "add `--class N`");
+    lab.fails(&format!("web --port {port}"), 1, "cannot listen on");
+}
+
+#[test]
+fn a_student_drives_only_their_own_sessions_and_reads_the_views() {
+    let lab = Lab::up("classic");
+    let console = Console::start(&lab, "--listen 127.0.0.1 --class 11");
+    assert_has(&console.links["warnings"], "not encrypted");
+    let [first, eleventh] = [0, 10].map(|index| &console.links["student_urls"][index]);
+    console.say(eleventh, "logon student11");
+    console.say(eleventh, "student11: enqueue E T 1");
+    console.say(first, "logon student1-b as ADA");
+    assert_eq!(console.say(first, "student1-b: enqueue E T 1")["holder"], "STUDENT11");
+    for line in [
+        "student11: logoff",
+        "logon alice",
+        "eventually locks => ok",
+        "sleep 1s",
+        "fault kill app1",
+        "locks delete T 1",
+        "locks history on",
+        "users logoff student11",
+        "updates deactivate",
+        "jobs start mass_lock",
+        "sql SELECT 1",
+        "programs mass_lock",
+        "diagnose --bundle",
+        "trace --chrome x",
+        "init classic x",
+        "down",
+    ] {
+        for call in ["say", "view", "preview"] {
+            assert_eq!(console.call(first, json!({ "call": call, "line": line, "offset": 0 })).0, 403, "{call} {line}");
+        }
+    }
+    for call in ["script", "lessons", "begin_lesson", "end_lesson"] {
+        assert_eq!(console.call(first, json!({ "call": call, "index": 0 })).0, 403, "{call}");
+    }
+    assert_eq!(console.call(first, json!({ "call": "say", "line": "locks #\ndown" })).0, 400);
+    let locks = console.call(first, json!({ "call": "view", "line": "locks", "offset": 0 })).1;
+    assert_eq!(columns(&rows(&locks), "user"), ["STUDENT11"]);
+    assert_eq!(console.say(&console.links["url"], "locks delete T 1")["deleted"], 1);
+    drop(console);
+    wait_until("the sessions have ended with the console", || lab.list("users", "user").is_empty());
+}
+
+#[test]
+fn the_page_works_in_chromium() {
+    let (lab, folder) = (Lab::new(), project().join("tests/browser"));
+    let has_chromium = lab.plain("chromium").arg("--version").output().is_ok();
+    if !has_chromium || !folder.join("node_modules").exists() {
+        assert!(std::env::var_os("ENQLAB_FULL_TESTS").is_none(), "chromium and the Node packages must be here");
+        return eprintln!("skipped: it needs chromium, and `npm ci` in tests/browser");
+    }
+    let mut node = lab.plain("node");
+    node.env("ENQLAB", PROGRAM).args(["--test", "--test-timeout=600000"]).arg(folder.join("console.test.js"));
+    let output = node.output().unwrap();
+    assert!(output.status.success(), "{}", all_text(&output));
+}
