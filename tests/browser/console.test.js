@@ -161,7 +161,7 @@ withConsole("a lesson and a drill run in labs of their own", {}, async ({ lab, w
   for (let step = 1; step <= steps; step++) {
     await see(course, `Step ${step} of`);
     await course.locator(".choice:enabled, footer .primary:text-is('Run')").first().click();
-    const onward = course.getByRole("button", { name: step < steps ? "Next" : "Finish" });
+    const onward = course.getByRole("button", { name: step < steps ? "Next" : "Finish", exact: true });
     await onward.waitFor();
     verdicts += await course.getByText(/as you predicted/i).count();
     assert.equal(await page.getByText("not what the line expects").count(), 0);

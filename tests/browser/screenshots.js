@@ -70,10 +70,11 @@ try {
     await page.locator(".tile").first().waitFor();
     await shoot("lessons");
     await page.locator(".tile").nth(2).click();
-    while (!(await page.locator(".explanation b").isVisible())) {
-      await page.locator(".choice:enabled, .course footer .primary:not(:has-text('Running'))").first().click();
-      await page.locator(".course footer .primary:not(:has-text('Running')), .choice:enabled").first().waitFor();
-    }
+    await page.locator(".choice:enabled, .course .primary").first().click();
+    await click(page, "Next");
+    await see(page, "Step 2 of");
+    await page.locator(".choice").first().click();
+    await page.locator(".stop").nth(5).click();
     await shoot("lesson");
     await click(page.locator(".course"), "Close");
     await page.locator(".tile").last().click();

@@ -44,7 +44,7 @@ export class Lab {
   async open(browser, url, options = {}) {
     const page = await browser.newPage({ viewport: { width: 1280, height: 720 }, ...options });
     this.pages.push(page);
-    page.setDefaultTimeout(90_000);
+    page.setDefaultTimeout(Number(process.env.ENQLAB_PATIENCE_MS ?? 90_000));
     page.on("pageerror", (error) => this.errors.push(error.stack));
     page.on("console", (message) => /Content Security Policy/.test(message.text()) && this.errors.push(message.text()));
     await page.goto(url);

@@ -127,6 +127,8 @@ async function readRecord() {
 
 async function readOverview() {
   const stage = lab.stage;
+  // The panes need to know whose link this is.
+  if (!stage) return;
   const answer = await call("overview");
   if (stage === lab.stage) Object.assign(lab, answer.result === "ok" ? { overview: answer, absence: "" } : { overview: null, absence: answer.message });
 }

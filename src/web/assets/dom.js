@@ -97,7 +97,8 @@ export function button(label, act, attributes = {}) {
 export function field(label, values, name, { choices, class: kind, ...attributes } = {}) {
   const oninput = (/** @type {{target: HTMLInputElement}} */ event) => {
     values[name] = event.target.value;
-    redraw();
+    // At once: the buttons act on what was drawn, and Enter may come before the next frame.
+    draw();
   };
   const option = (/** @type {string[]} */ [value, text]) => h("option", { value, selected: value === values[name], "data-key": value }, text ?? value);
   const input = choices

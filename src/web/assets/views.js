@@ -30,7 +30,7 @@ async function deleteLock(row) {
   const line = (/** @type {string} */ flags) => `locks delete --user=${word(row.user)} --mode=${row.mode}${flags} -- ${word(row.name)} ${word(row.argument)}`;
   const preview = await attempt("preview", { line: line("") });
   if (!preview?.rows) return void (preview && tell(preview.message, true));
-  const fact = (/** @type {Row} */ { owner, advice }) => [h("p", {}, `${printable(owner)}.`), h("p", {}, h("b", {}, "Safer: "), sentence(printable(advice)), ".")];
+  const fact = (/** @type {Row} */ { owner, advice }) => [h("p", {}, h("b", {}, "Now: "), `${printable(owner)}.`), h("p", {}, h("b", {}, "Safer: "), sentence(printable(advice)), ".")];
   const facts = [preview.rows.map(fact), h("p.remark", {}, "⚠ Its owner is not told, and may still write the data that the lock protects.")];
   const title = `Delete the lock on ${printable(`${row.name} ${row.argument}`)}?`;
   askForReason(title, facts, row.backup ? "Delete by force" : "Delete", (reason) => line(reason + (row.backup ? " --force" : "")));
