@@ -31,6 +31,8 @@ try {
   await page.screenshot({ path: file });
   if (folder) {
     await shoot("lab");
+    await click(page, "+ User");
+    await shoot("three-users");
     lab.run("updates deactivate");
     await act(pane(page, "bob"), "Write", "update", "ok");
     await act(pane(page, "bob"), "Commit", "commit", "ok");

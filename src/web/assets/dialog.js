@@ -41,20 +41,21 @@ export function ask(title, facts, groups) {
 /** @type {{text: string, failed: boolean} | null} */
 let notice = null;
 
-/** A failure stays until it is dismissed.
+export function dismissNotice() {
+  notice = null;
+  redraw();
+}
+
+/** A failure stays until it is dismissed, or the page is left.
  * @type {(text: string, failed?: boolean) => void} */
 export function tell(text, failed = false) {
   const told = (notice = { text, failed });
-  const fade = () => {
-    if (notice === told) notice = null;
-    redraw();
-  };
-  if (!failed) setTimeout(fade, 4000);
+  if (!failed) setTimeout(() => notice === told && dismissNotice(), 4000);
   redraw();
 }
 
 export function noticeView() {
-  const dismiss = button("Close", () => (notice = null), { class: "quiet" });
+  const dismiss = button("Close", dismissNotice, { class: "quiet" });
   const shown = notice && h("div.notice", { class: notice.failed && "failed" }, h("span", {}, notice.failed ? "✕ " : "✓ ", sentence(notice.text)), dismiss);
   return h("div.notices", { role: "status", "data-key": "notices" }, shown);
 }

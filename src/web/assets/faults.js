@@ -35,8 +35,8 @@ export function offerForHost(host) {
       choices: [{ label: "Partition", act: ({ cut }) => inflict(`partition ${ends(cut)}`) }],
     },
     {
-      fields: [{ label: "Delay its link to", name: "other", choices: others }, { label: "Round trip", name: "time", value: "2ms" }],
-      choices: [{ label: "Delay", act: ({ other, time }) => order(`fault delay ${ends(other)} ${word(time.replaceAll(" ", ""))}`) }],
+      fields: [{ label: "Delay its link to", name: "other", choices: others }, { label: "Round trip in ms", name: "time", value: "2" }],
+      choices: [{ label: "Delay", act: ({ other, time }) => order(`fault delay ${ends(other)} ${word(time.replaceAll(" ", "").replace(/\d$/, "$&ms"))}`) }],
     },
   ]);
 }

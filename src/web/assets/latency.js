@@ -52,7 +52,7 @@ export function latencyView() {
     field("Clients", experiment, "clients", { class: "inline", choices: [["1"], ["2"], ["4"], ["8"]] }),
     button("Measure", measure, { class: "primary", disabled: Boolean(running) }),
   ];
-  const invitation = `${isTrainer() ? "Measure starts" : "When the trainer measures, that starts"} four labs of its own, and times a lock and its release in each: inline, through the message server, direct, and direct with replication.`;
+  const invitation = `${isTrainer() ? "Measure starts" : "The chart appears here when the trainer measures. That starts"} four labs of its own, and times a lock and its release in each: inline, through the message server, direct, and direct with replication.`;
   const legend = "The time of one lock and its release, on a logarithmic axis. Heights are square roots, so that rare times show. The dashed line is this machine's floor.";
   return h(
     "section.card.latency",

@@ -100,6 +100,7 @@ function drillView(drill, course) {
   const body = [
     prose(drill.story),
     h("ul.goals", { "aria-live": "polite" }, drill.goals.map(goal)),
+    isSolved === false && h("p.soft", {}, "A repair can take a few seconds to show."),
     drill.hints.slice(0, reading.hints).map((hint, index) => h("div.explanation", { "data-reveal": true }, h("b", {}, `Hint ${index + 1}`), prose(hint))),
     reading.showsSolution && h("pre", {}, drill.solution.join("\n")),
     (isSolved || reading.showsSolution) && h("div.explanation", { "data-reveal": true }, isSolved && h("b", {}, "Repaired."), prose(drill.explanation)),

@@ -2,7 +2,7 @@
 
 import { attempt, connect, isTrainer, lab, order, say, watching } from "./api.js";
 import { diagramView } from "./diagram.js";
-import { ask, noticeView } from "./dialog.js";
+import { ask, dismissNotice, noticeView } from "./dialog.js";
 import { button, download, drawBy, h, morph, redraw } from "./dom.js";
 import { printable, sentence } from "./format.js";
 import { latencyView } from "./latency.js";
@@ -125,7 +125,7 @@ lab.onNewStage = () => {
   play(null);
   forgetReading();
 };
-addEventListener("hashchange", redraw);
+addEventListener("hashchange", dismissNotice);
 addEventListener("resize", redraw);
 drawBy(() => watching(draw));
 connect();
