@@ -57,10 +57,12 @@ fn a_delay_is_on_each_link_is_labelled_and_is_shared_by_collected_requests() {
     assert_eq!(columns(&rows(&report), "injected_delay_ns"), ["0", "5000000", "5000000", "10000000"]);
     assert!(rows(&report).iter().all(|row| number(&row["p50_ns"]) >= 2 * number(&row["injected_delay_ns"])));
     assert_has(&report["method"], "include an injected delay");
+    assert_has(&report["warnings"], "too few for p99.9");
     let shown = text(&lab.output("compare --rounds 1 --seconds 0.05 --delay lan --collect 10 --rate 100000").stdout);
     for part in ["direct, replicated", "Distribution", "█", "10 to a round trip"] {
         assert_has(shown.replace('\n', " "), part);
     }
+    lab.fails("compare --held 99999999", 2, "--held and --held-generic ask for more");
     lab.fails("compare --delay far", 2, "lan (200us)");
     lab.fails("compare --html nowhere/report.html", 2, "no folder nowhere");
 }

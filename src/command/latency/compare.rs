@@ -25,6 +25,7 @@ use crate::source::{BadInput, nanos};
 
 const WARM_UP: Duration = Duration::from_millis(50);
 const TRAILS_PER_TURN: u32 = 10;
+const PAIRS_FOR_TAIL: u64 = 1000;
 const BUCKETS_PER_DECADE: f64 = 8.0;
 
 #[derive(Clone, Debug, PartialEq, Args)]
@@ -231,6 +232,11 @@ pub fn run(arguments: &Arguments, progress: &mut dyn Progress) -> Result<Report>
     {
         ensure!(folder.is_dir(), BadInput(format!("there is no folder {}", folder.display())));
     }
+    let most = u64::from(size::capacity(size::MAX_KB));
+    ensure!(
+        experiment.entries(1) <= most,
+        BadInput(format!("--held and --held-generic ask for more than the {most} entries of the largest lock table"))
+    );
     progress.show("starting the labs", None);
     let table_mb = size::megabytes_for(experiment.entries(1)).max(4);
     let common = [format!("rdisp/wp_no_dia={}", experiment.clients), format!("enque/table_size={table_mb}MB")];
@@ -350,6 +356,13 @@ fn report(arguments: &Arguments, turn: Duration, ways: Vec<Outcome>) -> Result<R
             row.figures.pairs
         )
     }));
+    if let Some(row) = rows.iter().min_by_key(|row| row.figures.pairs).filter(|row| row.figures.pairs < PAIRS_FOR_TAIL)
+    {
+        let (way, pairs) = (row.way.label(), row.figures.pairs);
+        report
+            .warnings
+            .push(format!("{way}: {pairs} pairs are too few for p99.9, which needs {PAIRS_FOR_TAIL}; raise --seconds"));
+    }
     let comparison = Comparison { method: method(arguments, turn), machine: machine(), classic_figures, ways };
     if let Some(path) = &arguments.html {
         write_file(path, &html::page(&comparison, &report.warnings))?;

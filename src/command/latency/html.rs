@@ -101,6 +101,8 @@ fn breakdown(way: &Outcome) -> String {
 }
 
 pub fn page(Comparison { method, machine, classic_figures, ways }: &Comparison, warnings: &[String]) -> String {
+    let titles = ["Way", "Median", "Floor", "p99", "p99.9", "Max", "Pairs/s", "Spread", "Pairs", "Refusals"];
+    let is_contended = ways.iter().any(|way| way.row.figures.refusals > 0);
     let summary = ways.iter().map(|Outcome { row, .. }| {
         let (figures, times) = (row.figures, |times: &[u64]| times.iter().map(|&ns| nanos(ns)).collect());
         let count = |number| indicatif::HumanCount(number).to_string();
@@ -109,6 +111,7 @@ pub fn page(Comparison { method, machine, classic_figures, ways }: &Comparison, 
             vec![row.way.label().to_string()],
             times(&[figures.p50_ns, row.floor_ns, figures.p99_ns, figures.p999_ns, figures.max_ns]),
             rest.into(),
+            Vec::from_iter(is_contended.then(|| count(figures.refusals))),
         ]
         .concat()
     });
@@ -129,7 +132,7 @@ pub fn page(Comparison { method, machine, classic_figures, ways }: &Comparison, 
         <h2>Where the time goes</h2><p class=note>The hops are those of one enqueue, from a sample that was traced during the rounds.</p>{}\
         <h2>Method</h2><p>{}</p><p>The spread is the rounds' highest median less their lowest, against the middle one. {}</p>\
         <h2>Machine</h2><p>{}; {}.</p><p class=note>enqlab is a lab, and is not affiliated with SAP. These are not a real system's figures.</p></main></html>\n",
-        table(&["Way", "Median", "Floor", "p99", "p99.9", "Max", "Pairs/s", "Spread", "Pairs"], summary),
+        table(&titles[..titles.len() - usize::from(!is_contended)], summary),
         distributions(ways),
         ways.iter().map(breakdown).collect::<String>(),
         escape(method),
