@@ -45,7 +45,7 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<u8> {
     }
     let script = Script::read(&arguments.file)?;
     let plan = Plan::new(&script, &format!("up {}", quoted(&landscape(options))))?;
-    arguments.save.iter().try_for_each(|target| check_target(target, &arguments.file))?;
+    let runs_there = arguments.save.as_ref().map_or(Ok(true), |target| check_target(target, &arguments.file))?;
     let say = if options.output.json { print_aside } else { print };
     let (_sigint, began, mut bar) = (Interruptible::new(), Instant::now(), Bar::new(false));
     let mut search = Search::begin(&plan, arguments.file.parent().map(PathBuf::from), arguments.limit, arguments.seed)?;
@@ -76,7 +76,13 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<u8> {
     let saved = arguments.save.as_ref().zip(counterexample.as_ref()).map(|(target, text)| {
         std::fs::write(target, text).with_context(|| format!("cannot write {}", target.display()))
     });
-    report.warnings.extend(saved.as_ref().and_then(|saved| Some(format!("{:#}", saved.as_ref().err()?))));
+    report.warnings.extend(match &saved {
+        Some(Err(error)) => Some(format!("{error:#}")),
+        Some(Ok(())) if !runs_there => Some(
+            "to replay the saved file, move it to the script's folder, where its programs and lock objects are".into(),
+        ),
+        _ => None,
+    });
     if options.output.json {
         let failure = search.shortest.as_ref().and_then(|transcript| transcript.failure.as_ref());
         let estimate = search.count.value();
@@ -109,6 +115,7 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<u8> {
             lines.collect::<String>()
         ));
         print(&match (&arguments.save, saved) {
+            (Some(_), Some(Ok(()))) if !runs_there => "It is saved.\n".into(),
             (Some(target), Some(Ok(()))) => {
                 format!("`enqlab run {}` replays it.\n", printable(&quoted(&target.to_string_lossy())))
             }
@@ -138,8 +145,8 @@ fn landscape(options: &Options) -> String {
     })
 }
 
-/// Before the search, which may be long.
-fn check_target(target: &Path, script: &Path) -> Result<()> {
+/// Before the search, which may be long. False if the script needs files that are not beside the target.
+fn check_target(target: &Path, script: &Path) -> Result<bool> {
     let folder_of = |file: &Path| Path::new(".").join(file.parent().unwrap_or(file)).canonicalize().ok();
     let has_neighbours =
         |folder: PathBuf| ["programs", "lock-objects.toml"].iter().any(|name| folder.join(name).exists());
@@ -150,13 +157,7 @@ fn check_target(target: &Path, script: &Path) -> Result<()> {
         _ if target.canonicalize().is_ok_and(|target| script.canonicalize().is_ok_and(|script| script == target)) => {
             refuse("that is the script itself")
         }
-        folder => {
-            if folder != folder_of(script) && folder_of(script).is_some_and(has_neighbours) {
-                let warning = "--save names another folder than the script's, so `run` will not find the programs and lock objects beside it";
-                print_aside(&format!("{}: {warning}\n", style::notable("warning")));
-            }
-            Ok(())
-        }
+        folder => Ok(folder == folder_of(script) || !folder_of(script).is_some_and(has_neighbours)),
     }
 }
 

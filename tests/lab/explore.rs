@@ -320,3 +320,12 @@ fn a_paused_line_takes_only_steps_and_goes_with_its_front_end() {
     lab.settle();
     assert_eq!(lab.sql("SELECT value FROM kv"), "2");
 }
+
+#[test]
+fn a_script_that_is_saved_away_from_its_programs_is_not_said_to_replay() {
+    let lab = examples();
+    lab.write("elsewhere/note", "");
+    let shown = all_text(&lab.output("explore read-then-lock.lab --save elsewhere/found.lab"));
+    assert_has(&shown, "move it to the script's folder");
+    assert!(!shown.contains("replays it") && lab.path("elsewhere/found.lab").exists(), "{shown}");
+}

@@ -142,7 +142,7 @@ pub fn check(options: &Options) -> Result<u8> {
     let verdict = match (all_met(false), all_met(true)) {
         (true, true) => "Solved, and no harm done. `enqlab down` ends the drill.".into(),
         (true, false) => format!("It works again, but the repair has done harm. {again}."),
-        (false, true) => "Not solved yet. `enqlab lesson hint` helps.".into(),
+        (false, true) => "Not solved yet. A repair can take a few seconds to show. `enqlab lesson hint` helps.".into(),
         // It may be passing: a view cannot show the locks while their server is stopped.
         (false, false) => format!("Not solved yet, and something that held at the start no longer does. {again}."),
     };
