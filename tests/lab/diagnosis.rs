@@ -121,7 +121,9 @@ fn a_full_table_a_deadlock_and_suspect_locks() {
     let mut user = lab.front_end();
     user.say("logon greedy \n greedy: call mass_lock count=50");
     assert_has(found(&lab, "diagnose", "table_nearly_full"), "with 50 of 58 entries. The largest owners: GREEDY");
-    assert_has(found(&lab, "diagnose", "stale_lock"), "GREEDY holds 50 locks");
+    wait_until("the last lock is stale too", || {
+        found(&lab, "diagnose", "stale_lock").contains("GREEDY holds 50 locks")
+    });
     user.say("greedy: leave \n greedy: enqueue E T C \n greedy: disconnect");
     assert_has(found(&lab, "diagnose", "disconnected_user"), "GREEDY is disconnected, and still holds 1 lock");
     user.say("logon a \n logon b \n a: enqueue E T A \n b: enqueue E T B \n a: enqueue E T B wait & \n b: enqueue E T A wait &");

@@ -7,6 +7,7 @@ use crate::support::*;
 fn pages() -> Vec<(PathBuf, String)> {
     let manual = std::fs::read_dir(project().join("docs")).unwrap().map(|entry| entry.unwrap().path());
     manual
+        .filter(|path| path.is_file())
         .chain([project().join("README.md")])
         .map(|path| (path.clone(), std::fs::read_to_string(path).unwrap()))
         .collect()
