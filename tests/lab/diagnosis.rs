@@ -4,11 +4,10 @@ use std::process::Stdio;
 
 use crate::support::*;
 
-/// The finding of this check, once the diagnosis has it. It must say what to do, and an error must set the status.
+/// Waits for a finding of this check that has this text, since others may come first. Each must say what to do, and an error must set the status.
 #[track_caller]
-fn found(lab: &Lab, line: &str, check: &str) -> String {
-    let mut message = String::new();
-    wait_until(check, || {
+fn found(lab: &Lab, line: &str, check: &str, text: &str) {
+    wait_until(&format!("{check} says `{text}`"), || {
         let output = lab.output(&format!("--json {line}"));
         let report: Value = serde_json::from_slice(&output.stdout).unwrap();
         let findings = report["findings"].as_array().unwrap();
@@ -17,14 +16,11 @@ fn found(lab: &Lab, line: &str, check: &str) -> String {
             findings.iter().all(|finding| finding["help"].as_str().is_some_and(|help| help.len() > 15)),
             "{report}"
         );
-        let messages = findings
+        findings
             .iter()
             .filter(|finding| finding["check"] == check)
-            .map(|finding| format!("{}: {}", finding["severity"], finding["message"]));
-        message = messages.collect::<Vec<_>>().join("\n");
-        !message.is_empty()
+            .any(|finding| format!("{}: {}", finding["severity"], finding["message"]).contains(text))
     });
-    message
 }
 
 /// A busy machine may be slow for a moment.
@@ -57,35 +53,32 @@ fn a_healthy_lab_has_no_finding_and_the_diagnosis_leaves_nothing_behind() {
 
 #[test]
 fn a_missing_enqueue_process_is_an_error_even_where_locks_work() {
-    assert_has(found(&Lab::up("central --set rdisp/wp_no_enq=0"), "diagnose", "no_enqueue_process"), "error");
+    found(&Lab::up("central --set rdisp/wp_no_enq=0"), "diagnose", "no_enqueue_process", "error");
 }
 
 #[test]
 fn servers_that_cannot_be_reached() {
     let lab = Lab::up("--set enque/con_timeout=500");
     lab.ok("fault pause message_server");
-    found(&lab, "diagnose", "message_server_unreachable");
+    found(&lab, "diagnose", "message_server_unreachable", "");
     lab.script("fault heal \n fault pause enqueue");
-    assert_has(found(&lab, "diagnose", "enqueue_server_unreachable"), "from D02");
+    found(&lab, "diagnose", "enqueue_server_unreachable", "from D02");
     lab.script("fault heal \n fault partition app1 ci");
-    assert_has(
-        found(&lab, "diagnose", "enqueue_server_unreachable"),
-        "The link between app1 and ci lets nothing through",
-    );
+    found(&lab, "diagnose", "enqueue_server_unreachable", "The link between app1 and ci lets nothing through");
     lab.script("fault heal \n fault pause db");
-    found(&lab, "diagnose", "database");
+    found(&lab, "diagnose", "database", "");
     lab.script("fault heal \n fault delay app2 db 50ms");
-    assert_has(found(&lab, "diagnose", "slow_database"), "D02");
+    found(&lab, "diagnose", "slow_database", "D02");
     lab.script("fault heal \n fault kill D02");
-    assert_has(found(&lab, "diagnose", "instance_stopped"), "D02");
+    found(&lab, "diagnose", "instance_stopped", "D02");
     lab.ok("start D02");
     healthy(&lab, "diagnose");
 
     let lab = Lab::up_patient("ensa2");
     lab.ok("stop ERS20");
-    found(&lab, "diagnose", "replication_inactive");
+    found(&lab, "diagnose", "replication_inactive", "");
     lab.script("ha off \n fault kill enqueue_server");
-    assert_has(found(&lab, "diagnose", "enqueue_server_unreachable"), "from D01");
+    found(&lab, "diagnose", "enqueue_server_unreachable", "from D01");
 }
 
 #[test]
@@ -105,14 +98,14 @@ fn the_advice_for_a_dead_ensa1_server_keeps_the_locks() {
 fn an_update_that_is_deactivated_stuck_or_has_failed() {
     let lab = Lab::up("central");
     lab.ok("updates deactivate");
-    found(&lab, "diagnose --update", "update_deactivated");
+    found(&lab, "diagnose --update", "update_deactivated", "");
     lab.script("updates activate \n logon a \n a: update fail \n a: commit wait => update_failed \n updates delete \n fault pause update");
-    assert_has(found(&lab, "diagnose --update", "update_stuck"), "its lock was not released");
+    found(&lab, "diagnose --update", "update_stuck", "its lock was not released");
     assert_eq!(["locks", "updates"].map(|view| rows(&lab.ok(view)).len()), [0; 2]);
     lab.script("logon a \n a: update fail \n a: commit");
-    assert_has(found(&lab, "diagnose", "update_stuck"), "of A is open for");
+    found(&lab, "diagnose", "update_stuck", "of A is open for");
     lab.ok("fault heal");
-    found(&lab, "diagnose", "update_failed");
+    found(&lab, "diagnose", "update_failed", "");
 }
 
 #[test]
@@ -120,28 +113,26 @@ fn a_full_table_a_deadlock_and_suspect_locks() {
     let lab = Lab::up("central --set enque/table_size=64KB --set enque/delay_max=1000 --set enqlab/stale_lock_age=1");
     let mut user = lab.front_end();
     user.say("logon greedy \n greedy: call mass_lock count=50");
-    assert_has(found(&lab, "diagnose", "table_nearly_full"), "with 50 of 58 entries. The largest owners: GREEDY");
-    wait_until("the last lock is stale too", || {
-        found(&lab, "diagnose", "stale_lock").contains("GREEDY holds 50 locks")
-    });
+    found(&lab, "diagnose", "table_nearly_full", "with 50 of 58 entries. The largest owners: GREEDY");
+    found(&lab, "diagnose", "stale_lock", "GREEDY holds 50 locks");
     user.say("greedy: leave \n greedy: enqueue E T C \n greedy: disconnect");
-    assert_has(found(&lab, "diagnose", "disconnected_user"), "GREEDY is disconnected, and still holds 1 lock");
+    found(&lab, "diagnose", "disconnected_user", "GREEDY is disconnected, and still holds 1 lock");
     user.say("logon a \n logon b \n a: enqueue E T A \n b: enqueue E T B \n a: enqueue E T B wait & \n b: enqueue E T A wait &");
-    assert_has(found(&lab, "diagnose", "deadlock"), "A waits for B (T B)");
+    found(&lab, "diagnose", "deadlock", "A waits for B (T B)");
 }
 
 #[test]
 fn a_slow_link_is_told_from_a_slow_server() {
     let lab = Lab::up_patient("ensa2");
     lab.ok("fault delay app1 host1 60ms");
-    assert_has(found(&lab, "diagnose", "slow_link"), "a ping between app1 and host1");
+    found(&lab, "diagnose", "slow_link", "a ping between app1 and host1");
     lab.script("fault heal \n fault delay host1 host2 60ms");
-    assert_has(found(&lab, "diagnose", "slow_link"), "a ping between host1 and host2");
+    found(&lab, "diagnose", "slow_link", "a ping between host1 and host2");
     lab.script("fault heal \n down \n up ensa2 --set enque/table_size=16MB --set enq/server/replication/enable=FALSE --set enqlab/ha_timeout=600000");
-    // Each of these requests walks all the locks.
-    let mut load = lab.command("bench --on app1 --clients 3 --held 12000 --request leading --seconds 80");
+    // Each of these requests walks all the locks. With --pairs they come in one turn, with no gap for the diagnosis to fall in.
+    let mut load = lab.command("bench --on app1 --clients 3 --held 12000 --request leading --pairs 100000");
     let mut load = load.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-    wait_until("the server is slow for D02", || found(&lab, "diagnose", "slow_server").contains("D02"));
+    found(&lab, "diagnose", "slow_server", "D02");
     load.kill().unwrap();
     load.wait().unwrap();
 }
@@ -157,7 +148,7 @@ fn views_and_the_diagnosis_answer_without_message_server_and_dialog_processes() 
     {
         assert_eq!(rows(&lab.ok(view)).len(), count, "{view}");
     }
-    found(&lab, "diagnose", "no_dialog_process");
+    found(&lab, "diagnose", "no_dialog_process", "");
 }
 
 #[test]
