@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use indicatif::HumanCount;
 use serde_json::{Value, json};
 
@@ -12,7 +12,7 @@ use super::Options;
 use super::output::{print, print_aside};
 use super::progress::Bar;
 use super::render::{self, style};
-use crate::command::{Progress, Report, ResultCode};
+use crate::command::{Progress, Report, ResultCode, write_file};
 use crate::explore::{Group, Outcome, Plan, Search, Subject};
 use crate::lab::Lab;
 use crate::os::signals::Interruptible;
@@ -73,9 +73,7 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<u8> {
     let (time_ns, verdict) = (began.elapsed().as_nanos() as u64, verdict(&search, arguments, is_interrupted));
     let result = if passed { ResultCode::Ok } else { ResultCode::Error };
     let mut report = Report { result, warnings, ..Report::done(&verdict) };
-    let saved = arguments.save.as_ref().zip(counterexample.as_ref()).map(|(target, text)| {
-        std::fs::write(target, text).with_context(|| format!("cannot write {}", target.display()))
-    });
+    let saved = arguments.save.as_ref().zip(counterexample.as_ref()).map(|(target, text)| write_file(target, text));
     report.warnings.extend(match &saved {
         Some(Err(error)) => Some(format!("{error:#}")),
         Some(Ok(())) if !runs_there => Some(
@@ -140,9 +138,7 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<u8> {
 /// For a script without `up`: that of the user's lab, of which nothing else is used.
 fn landscape(options: &Options) -> String {
     let system = Lab::at(options.lab.as_deref()).and_then(|lab| Ok(lab.running()?.system));
-    system.map_or("classic".into(), |system| {
-        system.profile_folder().map_or(system.label, |folder| folder.to_string_lossy().into())
-    })
+    system.map_or("classic".into(), |system| system.up_argument())
 }
 
 /// Before the search, which may be long. False if the script needs files that are not beside the target.

@@ -194,7 +194,7 @@ pub trait Progress {
 }
 
 /// For work that nobody watches.
-struct Quiet;
+pub struct Quiet;
 
 impl Progress for Quiet {
     fn show(&mut self, _: &str, _: Option<f64>) {}
@@ -323,7 +323,7 @@ fn operator_name() -> String {
     nix::unistd::User::from_uid(uid).ok().flatten().map_or_else(|| format!("uid {uid}"), |user| user.name)
 }
 
-fn write_file(path: &std::path::Path, text: &str) -> Result<()> {
+pub fn write_file(path: &std::path::Path, text: &str) -> Result<()> {
     anyhow::Context::with_context(std::fs::write(path, text), || format!("cannot write {}", path.display()))
 }
 

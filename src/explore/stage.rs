@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use serde_json::Value;
 
 use super::plan::{Plan, command_of, fault};
-use crate::command::{Command, Desk, Progress, Report, Verb};
+use crate::command::{Command, Desk, Quiet, Report, Verb};
 use crate::database::Database;
 use crate::lab::Lab;
 use crate::os::signals::Interruptible;
@@ -16,13 +16,6 @@ use crate::source::{BadInput, Findings};
 
 /// After a fault, an update may not be able to end.
 const SETTLE_PATIENCE: Duration = Duration::from_secs(10);
-
-struct Unwatched;
-
-impl Progress for Unwatched {
-    fn show(&mut self, _: &str, _: Option<f64>) {}
-    fn clear(&mut self) {}
-}
 
 pub struct Stage<'a> {
     pub plan: &'a Plan,
@@ -47,7 +40,7 @@ fn is_tidy(line: &Line) -> bool {
 }
 
 fn new_runner(folder: &Option<PathBuf>) -> Result<Runner> {
-    let mut desk = Desk::new(Lab::throw_away()?, Box::new(Unwatched));
+    let mut desk = Desk::new(Lab::throw_away()?, Box::new(Quiet));
     desk.script_folder.clone_from(folder);
     Ok(Runner::new(desk))
 }

@@ -177,6 +177,11 @@ impl System {
         self.profile_folder.clone().map(|bytes| std::ffi::OsString::from_vec(bytes).into())
     }
 
+    /// What `up` must be given to start it again.
+    pub fn up_argument(&self) -> String {
+        self.profile_folder().map_or_else(|| self.label.clone(), |folder| folder.display().to_string())
+    }
+
     /// Each host has a loopback address of its own, so that SAP's port numbers work.
     pub fn host_address(&self, host: HostId) -> Ipv4Addr {
         Ipv4Addr::new(127, self.number, 0, host.0)

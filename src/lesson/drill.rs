@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::perform;
-use crate::command::{Desk, Progress};
+use crate::command::{Desk, Quiet};
 use crate::lab::Lab;
 use crate::script::{Line, Runner};
 
@@ -38,13 +38,6 @@ pub struct Goal {
     pub(super) why_not: String,
 }
 
-struct Unwatched;
-
-impl Progress for Unwatched {
-    fn show(&mut self, _: &str, _: Option<f64>) {}
-    fn clear(&mut self) {}
-}
-
 impl Drill {
     /// The texts of the goals, to show before any check.
     pub fn goals(&self) -> impl Iterator<Item = &str> {
@@ -55,7 +48,7 @@ impl Drill {
     pub fn check(&self, runner: &mut Runner) -> Vec<Goal> {
         let check = |Criterion { text, is_kept, lines }: &Criterion| {
             let held = Lab::at(Some(runner.desk.lab.path())).and_then(|lab| {
-                let mut inspector = Runner::new(Desk::new(lab, Box::new(Unwatched)));
+                let mut inspector = Runner::new(Desk::new(lab, Box::new(Quiet)));
                 inspector.desk.script_folder.clone_from(&runner.desk.script_folder);
                 perform(&mut inspector, lines)
             });

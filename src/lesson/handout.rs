@@ -2,7 +2,7 @@
 
 use super::{Lesson, Step, letter, shown};
 use crate::script::Line;
-use crate::source::printable;
+use crate::source::{escape_html, printable};
 
 const STYLE: &str = include_str!("handout.css");
 
@@ -110,7 +110,7 @@ impl Handout {
 
     /// A page that needs no other file.
     pub fn html(&self) -> String {
-        let escape = |text: &str| printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        let escape = |text: &str| escape_html(&printable(text));
         let inline = |text: &str| spans(text, escape, |code| format!("<code>{}</code>", escape(code)));
         let block = |block: &Block| match block {
             Block::Heading(level, text) => format!("<h{level}>{}</h{level}>\n", inline(text)),

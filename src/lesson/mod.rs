@@ -17,6 +17,7 @@ pub use self::attempt::Attempt;
 use self::bundled::BUNDLED;
 pub use self::drill::{Drill, Goal};
 use crate::application::objects::Catalog;
+use crate::command::write_file;
 use crate::os::stored::create_private_folder;
 use crate::script::{Line, Runner, Statement};
 use crate::source::{self, BadInput, Findings};
@@ -128,7 +129,7 @@ impl Lesson {
                 for (name, text) in *files {
                     let path = scratch.join(name);
                     path.parent().map(create_private_folder).transpose()?;
-                    std::fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
+                    write_file(&path, text)?;
                 }
                 scratch
             }

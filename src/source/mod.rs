@@ -5,5 +5,5 @@ mod text;
 mod time;
 
 pub use finding::{BadInput, Finding, Findings, Place, Severity, did_you_mean, nearest};
-pub use text::{decode_line, printable, quoted, read};
+pub use text::{decode_line, escape_html, printable, quoted, read};
 pub use time::{in_words, nanos, parse_duration, parse_moment};

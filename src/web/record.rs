@@ -32,7 +32,7 @@ impl Run {
     pub fn of(lab: &Lab) -> Option<Self> {
         let system = lab.running().ok()?.system;
         let word = |text: &str| crate::source::quoted(&text.replace('"', "\"\"")).into_owned();
-        let landscape = system.profile_folder().map_or(system.label.clone(), |folder| folder.display().to_string());
+        let landscape = system.up_argument();
         let overrides: String = system.overrides.iter().map(|setting| format!(" --set {}", word(setting))).collect();
         Some(Self { secret: system.secret.bytes().into(), up_line: format!("up {}{overrides}", word(&landscape)) })
     }

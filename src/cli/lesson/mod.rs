@@ -5,7 +5,7 @@ mod steps;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
 use serde_json::json;
 use unicode_width::UnicodeWidthStr;
@@ -14,7 +14,7 @@ use super::Options;
 use super::output::{Output, print};
 use super::render::style;
 use crate::command::Format::{Id, Text};
-use crate::command::{Column, Report};
+use crate::command::{Column, Report, write_file};
 use crate::lesson::handout::Handout;
 use crate::lesson::{Lesson, catalog, shown};
 use crate::script::{Line, Runner};
@@ -133,7 +133,7 @@ fn export(output: Output, names: &[String], out: Option<&PathBuf>, solutions: bo
         Some("md" | "markdown") => handout.markdown(),
         _ => bail!(BadInput(format!("{} must end in .html or .md; a browser prints the first as PDF", path.display()))),
     };
-    std::fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?;
+    write_file(path, &text)?;
     let fields = json!({ "file": path.to_string_lossy() });
     output.report(&Report::done(format!("Wrote {}.", path.display())).with_fields(fields));
     Ok(0)

@@ -3,16 +3,12 @@
 use std::fmt::Write;
 
 use super::compare::{Comparison, Outcome, bucket_of};
-use crate::source::nanos;
+use crate::source::{escape_html, nanos};
 
 const STYLE: &str = include_str!("report.css");
 const WIDTH: f64 = 760.0;
 const LEFT: f64 = 150.0;
 const ROW_HEIGHT: f64 = 74.0;
-
-fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
-}
 
 fn table(titles: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
     let heading: String = titles.iter().map(|title| format!("<th scope=col>{title}</th>")).collect();
@@ -81,11 +77,16 @@ fn breakdown(way: &Outcome) -> String {
     let longest = way.hops.iter().map(|leg| leg.p50_ns).max().unwrap_or(1).max(1) as f64;
     let hops = way.hops.iter().map(|leg| {
         let queued = if leg.queued_ns > 0 { nanos(leg.queued_ns) } else { String::new() };
-        vec![escape(&format!("{} → {}", leg.from, leg.to)), nanos(leg.p50_ns), queued, bar(leg.p50_ns as f64 / longest)]
+        vec![
+            escape_html(&format!("{} → {}", leg.from, leg.to)),
+            nanos(leg.p50_ns),
+            queued,
+            bar(leg.p50_ns as f64 / longest),
+        ]
     });
     let cpu = way.cpu.iter().map(|share| {
         vec![
-            escape(&share.process),
+            escape_html(&share.process),
             nanos(share.ns_per_pair),
             format!("{:.0}%", share.percent),
             bar(share.percent / 100.0),
@@ -122,7 +123,7 @@ pub fn page(Comparison { method, machine, classic_figures, ways }: &Comparison, 
     let warnings: String = warnings
         .iter()
         .chain(&delays)
-        .map(|warning| format!("<p class=warning>Note: {}.</p>", escape(warning)))
+        .map(|warning| format!("<p class=warning>Note: {}.</p>", escape_html(warning)))
         .collect();
     format!(
         "<!doctype html>\n<html lang=en><meta charset=utf-8><meta name=viewport content=\"width=device-width\">\
@@ -135,9 +136,9 @@ pub fn page(Comparison { method, machine, classic_figures, ways }: &Comparison, 
         table(&titles[..titles.len() - usize::from(!is_contended)], summary),
         distributions(ways),
         ways.iter().map(breakdown).collect::<String>(),
-        escape(method),
-        escape(classic_figures.as_deref().unwrap_or_default()),
-        escape(machine),
+        escape_html(method),
+        escape_html(classic_figures.as_deref().unwrap_or_default()),
+        escape_html(machine),
         jiff::Timestamp::now().strftime("%Y-%m-%d %H:%M UTC"),
     )
 }
