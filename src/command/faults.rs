@@ -53,6 +53,7 @@ pub struct Victim {
 }
 
 pub fn run(mut running: Running, action: &Action) -> Result<Report> {
+    running.require_one_machine("injected fault", "use the real thing: kill, nft or tc")?;
     let by = &operator_name();
     let host = |running: &Running, name: Option<&String>| name.map(|name| running.find_host(name)).transpose();
     let mut inflict = |blow, Victim { target, process }: &Victim| {
@@ -110,6 +111,7 @@ pub fn describe(InForce { fault, target, round_trip_ns }: &InForce) -> String {
 }
 
 pub fn switch_ha(mut running: Running, on: Option<bool>) -> Result<Report> {
+    running.require_one_machine("built-in cluster manager", "Pacemaker does that job")?;
     on.map(|on| running.switch_ha(on, &operator_name())).transpose()?;
     let message = match (&running.system.landscape.standalone, ha_state(&running)) {
         (None, _) => "This landscape has no ASCS instance, so there is nothing for a cluster manager to do.",

@@ -12,16 +12,27 @@ use crate::landscape::{HostState, InstanceKind, Override};
 use crate::protocol::replication::ReplicationState;
 use crate::source::BadInput;
 
-pub fn up(lab: &Lab, landscape: &Path, overrides: &[Override], fresh: bool) -> Result<Report> {
+/// `member` is this machine's host and the shared storage, for one machine of several.
+pub fn up(
+    lab: &Lab,
+    landscape: &Path,
+    overrides: &[Override],
+    fresh: bool,
+    member: Option<(&str, Option<&Path>)>,
+) -> Result<Report> {
     let began = Instant::now();
-    let plan = Plan::new(landscape, overrides)?;
+    let mut plan = Plan::new(landscape, overrides)?;
+    if let Some((host, shared)) = member {
+        plan = plan.on_host(host, shared)?;
+    }
     let Started { system, cleaned_up } = lab.up(&plan, fresh)?;
     let time = began.elapsed();
     let message = format!(
-        "{}{} ({}) is up after {} ms, in {}{}",
+        "{}{} ({}) is up{} after {} ms, in {}{}",
         if cleaned_up { "Cleaned up after a lab that was killed. " } else { "" },
         system.landscape.sid,
         system.label,
+        member.map(|(host, _)| format!(" on {host}")).unwrap_or_default(),
         time.as_millis(),
         if lab.is_throw_away() { "the throw-away lab " } else { "" },
         lab.path().display(),
@@ -33,8 +44,8 @@ pub fn up(lab: &Lab, landscape: &Path, overrides: &[Override], fresh: bool) -> R
         "cleaned_up": cleaned_up,
         "time_ns": time.as_nanos() as u64,
     });
-    let rows =
-        system.landscape.instances.iter().map(|instance| views::instance_row(&system, instance, "running")).collect();
+    let own = system.landscape.instances.iter().filter(|instance| system.is_local(instance));
+    let rows = own.map(|instance| views::instance_row(&system, instance, "running")).collect();
     Ok(Report { findings: plan.checked.findings, ..Report::done(message) }.with_fields(fields).with_rows(
         rows,
         views::INSTANCE_COLUMNS,
@@ -68,6 +79,7 @@ pub fn start(mut running: Running, instance: &str, host: Option<&str>) -> Result
     };
     let (was_running, host) = (running.runs(instance), host.map(find_host).transpose()?);
     let changed = running.start(instance, host)?;
+    let running = running.located();
     let instance = running.system.landscape.find(&instance.name)?;
     let mut report = Report::default();
     report.warnings.extend(

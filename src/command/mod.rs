@@ -3,6 +3,7 @@
 mod answers;
 mod bench;
 mod chrome;
+mod cluster;
 mod diagnose;
 mod explain;
 mod faults;
@@ -59,6 +60,12 @@ pub enum Command {
         /// Discard what this landscape has stored in the lab before
         #[arg(long)]
         fresh: bool,
+        /// Be this host of a system on several machines; DIR/hosts has their addresses
+        #[arg(long, conflicts_with = "fresh")]
+        host: Option<String>,
+        /// Storage that the hosts of the ASCS share, for its backup file
+        #[arg(long, value_name = "DIR", requires = "host")]
+        shared: Option<PathBuf>,
     },
     /// End every process and remove every segment of the lab, also after a crash
     Down,
@@ -133,6 +140,9 @@ pub enum Command {
     /// Check profiles, or show the values that follow from them
     #[command(subcommand)]
     Profile(profiles::Action),
+    /// Prepare a system on several machines, and its hosts for Pacemaker
+    #[command(subcommand)]
+    Cluster(cluster::Action),
 
     /// For the console's diagram.
     #[command(skip)]
@@ -233,7 +243,7 @@ impl Desk {
     fn dead_holder(&self, report: &Report) -> Option<String> {
         let Body::Lock(answer) = &report.body else { return None };
         let (name, running) = (&answer.refusal.as_ref()?.held.as_ref()?.holder_instance, self.lab.running().ok()?);
-        let is_dead = !running.runs(running.system.landscape.find(name).ok()?);
+        let is_dead = !running.is_running(running.system.landscape.find(name).ok()?)?;
         is_dead.then(|| format!("{name} is not running; `enqlab start {name}` clears the locks that it left"))
     }
 
@@ -265,22 +275,24 @@ impl Desk {
         .flatten();
         let (lab, progress) = (&self.lab, &mut *self.progress);
         match command {
-            Command::Up { landscape, overrides, fresh } => {
+            Command::Up { landscape, overrides, fresh, host, shared } => {
                 let beside_script = self.script_folder.as_ref().map(|folder| folder.join(landscape));
                 let is_bundled = crate::landscape::BUNDLED.iter().any(|bundled| landscape.as_os_str() == bundled.name);
                 let landscape =
                     beside_script.filter(|path| !is_bundled && path.is_dir()).unwrap_or_else(|| landscape.clone());
-                lifecycle::up(lab, &landscape, overrides, *fresh).inspect(|_| self.sessions = Default::default())
+                let member = host.as_deref().map(|host| (host, shared.as_deref()));
+                lifecycle::up(lab, &landscape, overrides, *fresh, member)
+                    .inspect(|_| self.sessions = Default::default())
             }
             Command::Down => lifecycle::down(lab).inspect(|_| self.sessions = Default::default()),
             Command::Start { instance, on } => lifecycle::start(lab.running()?, instance, on.as_deref()),
             Command::Stop { instance } => lifecycle::stop(lab.running()?, instance),
             Command::Fault(action) => faults::run(lab.running()?, action),
             Command::Ha { switch } => faults::switch_ha(lab.running()?, switch.map(|switch| switch == Switch::On)),
-            Command::Overview => Ok(overview::run(&lab.running()?)),
-            Command::Status => views::status(&lab.running()?),
+            Command::Overview => Ok(overview::run(&lab.running()?.located())),
+            Command::Status => views::status(&lab.running()?.located()),
             Command::Processes(filter) => views::processes(&lab.running()?, filter),
-            Command::Instances => views::instances(&lab.running()?),
+            Command::Instances => views::instances(&lab.running()?.located()),
             Command::Users(arguments) => users::run(&lab.running()?, arguments, progress),
             Command::Updates(arguments) => updates::run(&lab.running()?, arguments),
             Command::Jobs(arguments) => jobs::run(&lab.running()?, arguments, folder, progress),
@@ -296,6 +308,7 @@ impl Desk {
             Command::WhatIf(arguments) => latency::what_if::run(arguments, folder, progress),
             Command::Init { landscape, folder } => profiles::init(landscape, folder),
             Command::Profile(action) => profiles::run(action),
+            Command::Cluster(action) => cluster::run(lab, action),
             Command::Logon(logon) => self.sessions.logon(&lab.running()?, logon, folder, progress),
             Command::Session { session, verb, awaited } => self.sessions.say(session, verb, *awaited, progress),
             Command::Join { session } => self.sessions.join(session, progress),

@@ -93,11 +93,13 @@ pub fn run(running: &Running, arguments: &Arguments, progress: &mut dyn Progress
     let time_ns = hops.last().map_or(0, |last| last.at_ns);
     let delay = system.injected_delay(instance, false);
     let injected_delay_ns = delay.as_ref().map_or(0, |(time, _)| time.as_nanos() as u64);
+    let halved = (system.machines.is_some() && landscape.route(instance) != Route::Inline)
+        .then(|| "each machine has its own clock, so the way to one and the way back are each half their sum".into());
     let trace =
         Trace { injected_delay_ns, instance: instance.name.clone(), route: landscape.route(instance), time_ns, hops };
     Ok(Report {
         body: Body::Trace(trace),
-        warnings: delay.into_iter().map(|(_, sentence)| sentence).collect(),
+        warnings: delay.into_iter().map(|(_, sentence)| sentence).chain(halved).collect(),
         ..Report::default()
     })
 }

@@ -106,7 +106,12 @@ pub fn status(running: &Running) -> Result<Report> {
     let (system, lab) = (&running.system, running.system.folder.path());
     let (replication, ha, in_force) = (json!(running.replication()), faults::ha_state(running), running.faults());
     let mut message = format!("{} ({}) is up, in {}", system.landscape.sid, system.label, lab.display());
-    if system.landscape.standalone.is_some() {
+    if let Some(machines) = &system.machines {
+        message += &format!(". This is {}, one of several machines.", machines.name);
+        if system.landscape.standalone.is_some() {
+            message += &format!(" Replication is {}.", replication.as_str().unwrap_or_default());
+        }
+    } else if system.landscape.standalone.is_some() {
         message +=
             &format!(". Replication is {}, and the cluster manager is {ha}.", replication.as_str().unwrap_or_default());
         report.warnings.extend(

@@ -40,6 +40,8 @@ pub struct Client {
     ticket: Ticket,
     policy: RetryPolicy,
     delay_max: u32,
+    /// Whether a request meets other machines' clocks.
+    crosses_machines: bool,
     /// The stamps of the last traced request.
     pub trail: Trail,
     /// The entries that the last requester held after its request.
@@ -65,6 +67,7 @@ impl Client {
             ticket,
             policy: RetryPolicy { timeout: settings.con_timeout, retries: settings.con_retries },
             delay_max: settings.delay_max,
+            crosses_machines: system.machines.is_some(),
             held: 0,
             trail: Trail::default(),
         }
@@ -179,6 +182,9 @@ impl Client {
     fn arrived(&mut self, answer: Answer, trace: bool) -> Answer {
         if trace {
             self.trail.stamp(self.role, self.instance);
+            if self.crosses_machines {
+                self.trail.align();
+            }
         }
         answer
     }

@@ -25,6 +25,9 @@ const REPLICATION_PATIENCE: Duration = Duration::from_secs(5);
 impl Running<'_> {
     /// Says whether there was anything to do.
     pub fn start(&mut self, instance: &Instance, host: Option<HostId>) -> Result<bool> {
+        if self.system.machines.is_some() {
+            return self.start_across(instance, host);
+        }
         let control = self.take_control()?;
         let instance = &self.system.landscape.instances[usize::from(instance.id.0)].clone();
         if instance.is_clustered() {
@@ -66,6 +69,9 @@ impl Running<'_> {
 
     /// Says whether anything ran.
     pub fn stop(&mut self, instance: &Instance) -> Result<bool> {
+        if self.system.machines.is_some() {
+            return self.stop_across(instance);
+        }
         let control = self.take_control()?;
         let instance = &self.system.landscape.instances[usize::from(instance.id.0)];
         self.system.board.set_wanted(instance.id, false);
@@ -97,7 +103,8 @@ impl Running<'_> {
         let seat = System::seat(instance.id, role, 0);
         self.handles(seat..seat + 1)?.iter().for_each(|dying| _ = dying.wait(Some(KILL_PATIENCE)));
         // The claim is taken if the lab's other processes still hold it, which serves as well.
-        let claim = link::claim_lab_number(self.system.number).map_or_else(|_| Stdio::null(), Stdio::from);
+        let claim = self.system.machines.is_none().then(|| link::claim_lab_number(self.system.number).ok());
+        let claim = claim.flatten().map_or_else(Stdio::null, Stdio::from);
         Launch::new(role, &self.system, instance).spawn(claim)?.ready().map(|_| true)
     }
 

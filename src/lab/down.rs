@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail};
 use super::storage::Control;
 use super::{Lab, Running, living};
 use crate::landscape::System;
+use crate::lock::InstanceId;
 use crate::os::presence::Presence;
 use crate::os::process::{Handle, Stat};
 use crate::os::segment;
@@ -41,7 +42,8 @@ impl Lab {
         let living = living(&presence)?;
         handles.extend(living.iter().filter_map(|(_, occupant)| presence.handle(*occupant)));
         // A state file that cannot be read only costs the polite way.
-        let Ok(Some(system)) = System::of(&self.folder) else { return self.sweep(&presence, handles) };
+        let Ok(Some(mut system)) = System::of(&self.folder) else { return self.sweep(&presence, handles) };
+        (0..=u8::MAX).take(system.landscape.instances.len()).for_each(|id| system.settle(InstanceId(id)));
         let running = Running { lab: self, system, presence };
         let listens = |instance: &&crate::landscape::Instance| {
             let seat = System::seat(instance.id, Role::StartService, 0);
@@ -49,6 +51,9 @@ impl Lab {
                 occupant.seat == seat && Stat::read(occupant.pid).is_some_and(|stat| !stat.is_paused())
             })
         };
+        if running.system.machines.is_some() {
+            running.leave(running.system.landscape.instances.iter().filter(listens));
+        }
         running
             .each(running.system.landscape.instances.iter().filter(listens), |operator| operator.ask(&Order::Shutdown));
         self.sweep(&running.presence, handles)

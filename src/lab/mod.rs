@@ -4,6 +4,8 @@ mod cluster;
 mod control;
 mod down;
 mod faults;
+mod layout;
+mod machines;
 mod running;
 mod storage;
 mod up;
@@ -14,6 +16,7 @@ use anyhow::{Context, Result, bail};
 
 pub use self::cluster::manage as manage_cluster;
 pub use self::faults::{Blow, InForce};
+pub use self::layout::Layout;
 pub use self::running::{Operator, Running};
 pub use self::up::{Plan, Started};
 use crate::landscape::{LabFolder, System};
@@ -87,7 +90,8 @@ impl Lab {
         let presence = self.presence()?;
         let system = System::of(&self.folder).context("`enqlab down` ends this lab, and `enqlab up` starts it anew")?;
         match (presence, system) {
-            (Some(presence), Some(system)) if !living(&presence)?.is_empty() => {
+            // One machine of several may run nothing itself.
+            (Some(presence), Some(system)) if system.machines.is_some() || !living(&presence)?.is_empty() => {
                 Ok(Running { lab: self, system, presence })
             }
             (_, Some(_)) => {

@@ -62,6 +62,11 @@ impl Operator<'_> {
         let name = &self.instance.name;
         match answer {
             Ok(response) => response.map_err(anyhow::Error::msg),
+            Err(LinkError::Refused) if self.system.machines.is_some() => bail!(
+                "the start service of {name} is not running at {}; `enqlab up` or `enqlab start {name}` on that machine \
+                 starts it",
+                self.system.instance_address(self.instance)
+            ),
             Err(LinkError::Refused) => {
                 bail!("the start service of {name} is not running; `enqlab start {name}` brings it back")
             }
@@ -106,13 +111,24 @@ impl Running<'_> {
         })
     }
 
-    /// What this machine knows, without asking anyone.
+    /// `None` if it is on another machine, which does not answer.
+    pub fn is_running(&self, instance: &Instance) -> Option<bool> {
+        match self.sees(instance) {
+            true => Some(self.occupant(instance, instance.main_role()).is_some()),
+            false => self.ask_main_process(instance).map(|process| process.is_some()),
+        }
+    }
+
     pub fn runs(&self, instance: &Instance) -> bool {
-        self.occupant(instance, instance.main_role()).is_some()
+        self.is_running(instance) == Some(true)
     }
 
     /// The command that brings an instance back with the least loss.
     pub fn way_back(&self, instance: &Instance) -> String {
+        if let Some(machines) = &self.system.machines {
+            let cluster = if machines.can_move(&self.system.landscape, instance) { "Pacemaker, or else " } else { "" };
+            return format!("{cluster}`start {}` on its machine", instance.name);
+        }
         let (landscape, is_up) =
             (&self.system.landscape, |host: &HostId| self.system.board.state(*host) == HostState::Up);
         let replica = landscape.replicator().filter(|replicator| {
@@ -141,6 +157,9 @@ impl Running<'_> {
     }
 
     pub fn hangs(&self, instance: &Instance) -> bool {
+        if !self.sees(instance) {
+            return self.ask_main_process(instance).flatten().is_some_and(|process| process.paused);
+        }
         self.occupant(instance, instance.main_role())
             .and_then(|occupant| process::Stat::read(occupant.pid))
             .is_some_and(|stat| stat.is_paused())

@@ -162,6 +162,10 @@ pub fn place_backup_file(system: &System) -> Result<()> {
     let (record, new) = (system.system_folder().join("SYS/backup.json"), system.backup_file());
     let path = system.landscape.enqueue_instance().settings.backup_file.clone();
     new.parent().map(create_private_folder).transpose()?;
+    // Another machine's server may be using it.
+    if !new.starts_with(system.folder.active()) {
+        return Ok(());
+    }
     match BackupPlace::load(&record)? {
         Some(last) if last.path == path => return Ok(()),
         Some(last) => {

@@ -2,9 +2,11 @@
 
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 
 use anyhow::{Context, Result, anyhow, bail};
 
+use super::machines::{self, Membership};
 use super::storage::{self, Control};
 use super::{Lab, Running, living};
 use crate::application::objects::Catalog;
@@ -27,7 +29,9 @@ use crate::source::Findings;
 pub struct Plan {
     pub set: ProfileSet,
     pub checked: Checked,
-    overrides: Vec<Override>,
+    pub(super) overrides: Vec<Override>,
+    /// Only for one machine of several.
+    pub(super) membership: Option<Membership>,
 }
 
 impl Plan {
@@ -37,7 +41,7 @@ impl Plan {
         if let Origin::Folder(_) = set.origin {
             Catalog::load([landscape])?;
         }
-        Ok(Self { set, checked, overrides: overrides.into() })
+        Ok(Self { set, checked, overrides: overrides.into(), membership: None })
     }
 }
 
@@ -83,7 +87,9 @@ impl Lab {
         let system = System::of(&self.folder).ok().flatten();
         let all_stopped =
             system.as_ref().is_some_and(|system| system.landscape.instances.len() == count(Role::StartService));
-        if count(Role::Dispatcher) > 0 || all_stopped {
+        // What one machine of several runs, the others rely on.
+        let is_member = system.as_ref().is_some_and(|system| system.machines.is_some()) && !living.is_empty();
+        if count(Role::Dispatcher) > 0 || all_stopped || is_member {
             let with = system.map(|system| format!(", with the landscape {}", system.label)).unwrap_or_default();
             bail!(
                 "the lab in {} is already up{with}. `enqlab down` ends it; `--lab DIR` starts another beside it",
@@ -93,20 +99,29 @@ impl Lab {
         Ok(())
     }
 
-    fn start_system(&self, plan: &Plan, fresh: bool) -> Result<System> {
+    /// All that comes before the first process. Gives the lab's claim on its addresses, unless those are the user's.
+    pub(super) fn prepare_system(&self, plan: &Plan, fresh: bool) -> Result<(System, Option<OwnedFd>)> {
         let mut system = System::new(&self.folder, &plan.set.label, &plan.set.origin, plan.checked.landscape.clone())?;
-        let claim = claim_addresses(&mut system)?;
+        if let Some(Membership { machines, secret }) = plan.membership.clone() {
+            machines::require_own_address(&machines)?;
+            system.join(machines, secret);
+        }
+        let claim = system.machines.is_none().then(|| claim_addresses(&mut system)).transpose()?;
         let key = if self.is_lent { storage::LESSON_KEY.into() } else { storage::landscape_key(&plan.set.origin) };
         storage::activate(&self.folder, key, fresh)?;
         for instance in &system.landscape.instances {
-            for folder in ["work", "log", "data"] {
+            for folder in ["work", "data"] {
                 create_private_folder(&system.instance_folder(instance).join(folder))?;
             }
+            create_private_folder(&system.log_folder(instance))?;
         }
         create_private_folder(&system.system_folder().join("SYS"))?;
         storage::place_backup_file(&system)?;
         let holder = system.landscape.enqueue_instance();
-        let pending = Database::prepare(&system.database_file(), holder.settings.start_updates)?;
+        let pending = match system.machines {
+            Some(_) => 0,
+            None => Database::prepare(&system.database_file(), holder.settings.start_updates)?,
+        };
         if pending > 0 && !system.backup_file().exists() {
             let cause =
                 format!("There is no backup file, so the pending update requests have no locks (pending: {pending})");
@@ -123,10 +138,20 @@ impl Lab {
         system.board = Board::create(&self.folder.board_file(), &system.landscape)
             .context("cannot write into the lab's folder")?;
         system.save(&self.folder.system_file())?;
+        Ok((system, claim))
+    }
+
+    fn start_system(&self, plan: &Plan, fresh: bool) -> Result<System> {
+        let (system, claim) = self.prepare_system(plan, fresh)?;
         let running = Running { lab: self, system, presence: Presence::open(&self.folder.presence_file())? };
         let landscape = &running.system.landscape;
-        let starting = landscape.instances.iter().map(|instance| {
-            Launch::new(Role::StartService, &running.system, instance).spawn(claim.try_clone()?.into())
+        if running.system.machines.is_some() {
+            machines::check_start(&running)?;
+        }
+        let own = || landscape.instances.iter().filter(|instance| running.system.is_local(instance));
+        let starting = own().map(|instance| {
+            let claim = claim.as_ref().map(OwnedFd::try_clone).transpose()?.map_or_else(Stdio::null, Stdio::from);
+            Launch::new(Role::StartService, &running.system, instance).spawn(claim)
         });
         // All are heard out before a failure counts, so that the sweep finds each in its seat.
         let starting: Vec<_> = starting.collect();
@@ -144,15 +169,17 @@ impl Lab {
             _ => 3,
         };
         for wave in 0..5 {
-            if wave == 4 {
+            if wave == 4 && own().any(Instance::is_clustered) {
                 running.await_replication();
             }
-            let instances = landscape.instances.iter().filter(|instance| wave_of(instance) == wave);
+            let instances = own().filter(|instance| wave_of(instance) == wave);
             running
                 .each(instances, |operator| operator.ask(&Order::Start))
                 .into_iter()
                 .try_for_each(|(_, started)| started.map(drop))?;
         }
+        // Across machines, the cluster is Pacemaker's job.
+        let Some(claim) = claim else { return Ok(running.system) };
         for instance in landscape.instances.iter().filter(|instance| instance.is_clustered()) {
             running.system.board.set_place(instance.id, instance.host.id);
             running.system.board.set_wanted(instance.id, true);

@@ -2,8 +2,10 @@
 
 mod board;
 mod central_services;
+mod database_url;
 mod folder;
 mod formula;
+mod machines;
 pub mod parameters;
 mod profile;
 mod profile_set;
@@ -19,7 +21,9 @@ mod values;
 use serde::{Deserialize, Serialize};
 
 pub use self::board::{Board, HostState, LinkFault};
+pub use self::database_url::DatabaseUrl;
 pub use self::folder::LabFolder;
+pub use self::machines::Machines;
 pub use self::profile_set::{BUNDLED, Origin, ProfileSet};
 pub use self::redact::redact;
 pub use self::settings::Settings;
@@ -135,6 +139,9 @@ pub struct Landscape {
     pub instances: Vec<Instance>,
     pub hosts: Vec<PhysicalHost>,
     pub standalone: Option<Standalone>,
+    /// PostgreSQL. Without it, the database is a SQLite file.
+    #[serde(default)]
+    pub database: Option<DatabaseUrl>,
     enqueue_instance: InstanceId,
     message_instance: InstanceId,
     /// The message server's ports for front ends and for instances.

@@ -1,6 +1,6 @@
 //! The one table of the parameters that concern a lab. It feeds the checker and the manual.
 
-use super::MAX_WORK_PROCESSES_PER_INSTANCE;
+use super::{DatabaseUrl, MAX_WORK_PROCESSES_PER_INSTANCE, database_url};
 use crate::lock::size;
 
 #[derive(Clone, Copy)]
@@ -23,6 +23,8 @@ pub enum Kind {
     /// A port's number, or the name of a service, which stands for the customary port.
     Port,
     OneOf(&'static [&'static str]),
+    /// It may hold a password.
+    Url,
 }
 
 #[derive(Clone, Copy)]
@@ -106,6 +108,7 @@ parameters! {
         "Milliseconds of silence after which the server drops its replicator";
     HA_TIMEOUT "enqlab/ha_timeout", Number { min: 100, max: 3_600_000 }, Is("4000"),
         "Milliseconds of silence after which the cluster manager fences the enqueue server";
+    DATABASE "enqlab/database", Url, Derived("a SQLite file in the lab's folder"), "The system's PostgreSQL database";
     DATABASE_TIMEOUT "enqlab/db_timeout", Seconds, Is("30"), "How long a step waits for the database";
     STALE_AGE "enqlab/stale_lock_age", Seconds, Is("1H"), "The age from which a dialog lock is marked as stale";
     HISTORY "enqlab/lock_history", Switch, Is("FALSE"), "Whether `locks history` records from the start";
@@ -195,6 +198,7 @@ impl Kind {
                 ];
                 scaled(&upper, &units).filter(|seconds| *seconds <= u32::MAX.into()).map(Value::Number)
             }
+            Url => return text.parse::<DatabaseUrl>().map(|_| Value::Text(text.into())),
             Path => inside_lab(text).map(Value::Text),
             Port if text.starts_with("sapms") => Some(Value::Number(0)),
             Port => number(text).filter(|port| matches!(port, 0 | 1024..=65535)).map(Value::Number),
@@ -217,6 +221,7 @@ impl Kind {
             Switch => "TRUE or FALSE".into(),
             Names => format!("up to {MAX_CLUSTER_HOSTS} host names"),
             Seconds => "seconds, or a time such as 10M, 2H or 1D".into(),
+            Url => format!("`{}`", database_url::FORM),
             Path => "a file's path".into(),
             TableSize => format!("a number of KB, or a size such as 64KB or 4MB, up to {}GB", size::MAX_KB >> 20),
             Port => "a port from 1024 to 65535, or sapmsSID".into(),

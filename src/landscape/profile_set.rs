@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::machines::{HOSTS_FILE, SECRET_FILE};
 use super::profile::{MAX_FILE_BYTES, Profile};
 use super::{MAX_INSTANCES, parameters};
 use crate::source::{self, Finding, Findings, Severity};
@@ -163,6 +164,7 @@ fn passed_over(mut names: Vec<String>) -> Option<Finding> {
     const LISTED: usize = 5;
     names
         .retain(|name| !name.starts_with('.') && ![".lab", ".toml", ".md"].iter().any(|ending| name.ends_with(ending)));
+    names.retain(|name| ![HOSTS_FILE, SECRET_FILE].contains(&name.as_str()));
     let more = names.len().saturating_sub(LISTED);
     names.truncate(LISTED);
     names.extend((more > 0).then(|| format!("and {more} more")));

@@ -4,6 +4,7 @@
 use std::collections::HashSet;
 
 use super::{Override, ProfileSet, parameters};
+use crate::source::without_password;
 
 /// Gives each file's name and text. The lines keep their numbers.
 pub fn redact(set: &ProfileSet, overrides: &[Override]) -> Vec<(String, String)> {
@@ -13,7 +14,9 @@ pub fn redact(set: &ProfileSet, overrides: &[Override]) -> Vec<(String, String)>
     let definitions: Vec<(&str, &str)> = files().flat_map(|(_, text)| text.lines().filter_map(definition)).collect();
     let mut used: HashSet<&str> = parameters::ALL.iter().map(|parameter| parameter.name).collect();
     loop {
-        let values = definitions.iter().filter(|(name, _)| used.contains(name)).map(|(_, value)| value);
+        // What the database's URL refers to may be its password.
+        let followed = |name: &str| used.contains(name) && name != parameters::DATABASE.name;
+        let values = definitions.iter().filter(|(name, _)| followed(name)).map(|(_, value)| value);
         let referred: Vec<&str> = values
             .flat_map(|value| value.split("$(").skip(1))
             .filter_map(|rest| Some(rest.split_once(')')?.0.trim()))
@@ -24,7 +27,7 @@ pub fn redact(set: &ProfileSet, overrides: &[Override]) -> Vec<(String, String)>
         used.extend(referred);
     }
     let keep = |line: &str| match definition(line) {
-        Some((name, _)) if used.contains(name) => format!("{line}\n"),
+        Some((name, _)) if used.contains(name) => format!("{}\n", without_password(line)),
         Some((name, _)) if !name.contains(char::is_whitespace) => format!("{name} = (removed)\n"),
         _ => "\n".into(),
     };

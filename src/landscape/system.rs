@@ -8,24 +8,30 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Board, Generation, HostId, Instance, InstanceKind, LabFolder, Landscape, Origin};
+use super::{Board, Generation, HostId, Instance, InstanceKind, LabFolder, Landscape, Machines, Origin};
 use crate::lock::InstanceId;
 use crate::os::stored::Stored;
 use crate::protocol::Role;
 use crate::protocol::enqueue::Route;
 use crate::protocol::operator::JournalKind;
 
-/// What every TCP peer must prove that it knows. A lab gets a new one at each `up`.
+/// What every TCP peer must prove that it knows. A lab on one machine gets a new one at each `up`.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Secret([u8; 32]);
+#[serde(transparent)]
+pub struct Secret {
+    key: [u8; 32],
+    /// Of the landscape, which peers on several machines must have in common too.
+    #[serde(skip)]
+    pub digest: [u8; 8],
+}
 
 impl Secret {
     pub fn generate() -> std::io::Result<Self> {
-        crate::os::random().map(Self)
+        crate::os::random().map(|key| Self { key, digest: [0; 8] })
     }
 
     pub fn bytes(&self) -> &[u8] {
-        &self.0
+        &self.key
     }
 }
 
@@ -95,7 +101,7 @@ pub struct System {
     pub label: String,
     /// The bytes of the path of the user's profiles. Their lock objects lie beside them.
     profile_folder: Option<Vec<u8>>,
-    /// Its `--set`s, as NAME=VALUE.
+    /// Its `--set`s, as NAME=VALUE, with a password hidden.
     pub overrides: Vec<String>,
     pub landscape: Landscape,
     /// The second byte of the lab's addresses.
@@ -104,6 +110,12 @@ pub struct System {
     /// its position, which an edit of the profiles can give to another.
     pub last_start: u32,
     pub secret: Secret,
+    /// Only if this is one machine of several. The lab's number and its board then mean nothing.
+    #[serde(default)]
+    pub machines: Option<Machines>,
+    /// See [`System::settle`].
+    #[serde(skip)]
+    settled: Vec<InstanceId>,
     segment_prefix: String,
     /// A throw-away lab removes itself when this process ends.
     pub tether: Option<u32>,
@@ -140,6 +152,8 @@ impl System {
             number: 0,
             last_start: 0,
             secret: Secret::generate()?,
+            machines: None,
+            settled: Vec::new(),
             segment_prefix: format!("{}{unique:08x}.", folder.segment_prefix()?),
             tether: None,
             folder: folder.clone(),
@@ -159,7 +173,39 @@ impl System {
             .with_context(|| format!("cannot read {}", folder.board_file().display()))?;
         let mut system = Self { folder: folder.clone(), board, ..system };
         system.follow_moves();
+        if let Some(machines) = system.machines.take() {
+            system.join(machines, system.secret.clone());
+        }
         Ok(Some(system))
+    }
+
+    /// Makes this one machine of several.
+    pub fn join(&mut self, machines: Machines, secret: Secret) {
+        self.secret = Secret { digest: machines.digest(&self.landscape), ..secret };
+        self.machines = Some(machines);
+    }
+
+    /// Whether the instance's host is this machine.
+    pub fn is_local(&self, instance: &Instance) -> bool {
+        self.machines.as_ref().is_none_or(|machines| machines.is_own(instance.host.id))
+    }
+
+    /// Each host of a cluster may have a start service for an instance, and the virtual address leads to one of them.
+    /// From now on, the instance means the one on this machine, wherever that address is.
+    pub fn settle(&mut self, instance: InstanceId) {
+        let (Some(machines), Landscape { instances, hosts, standalone, .. }) = (&self.machines, &mut self.landscape)
+        else {
+            return;
+        };
+        let mut cluster = hosts.iter().filter(|host| standalone.iter().any(|found| found.cluster.contains(&host.id)));
+        if let Some(own) = cluster.find(|host| machines.is_own(host.id))
+            && let Some(found) = instances.get_mut(usize::from(instance.0)).filter(|found| found.is_clustered())
+        {
+            if !machines.is_own(found.host.id) {
+                found.host = own.clone();
+            }
+            self.settled.push(instance);
+        }
     }
 
     /// Brings the instances' hosts up to date.
@@ -182,21 +228,26 @@ impl System {
         self.profile_folder().map_or_else(|| self.label.clone(), |folder| folder.display().to_string())
     }
 
-    /// Each host has a loopback address of its own, so that SAP's port numbers work.
+    /// On one machine, each host has a loopback address of its own, so that SAP's port numbers work.
     pub fn host_address(&self, host: HostId) -> Ipv4Addr {
-        Ipv4Addr::new(127, self.number, 0, host.0)
+        self.machines.as_ref().map_or(Ipv4Addr::new(127, self.number, 0, host.0), |machines| machines.of_host(host))
     }
 
     /// That of its virtual host, if it has one.
     pub fn instance_address(&self, instance: &Instance) -> Ipv4Addr {
-        match instance.virtual_host {
-            Some(_) => Ipv4Addr::new(127, self.number, 1, instance.id.0 + 1),
-            None => self.host_address(instance.host.id),
+        match (&self.machines, &instance.virtual_host) {
+            (Some(machines), _) => machines.of_instance(instance),
+            (None, Some(_)) => Ipv4Addr::new(127, self.number, 1, instance.id.0 + 1),
+            (None, None) => self.host_address(instance.host.id),
         }
     }
 
     pub fn address(&self, instance: &Instance, service: Service) -> SocketAddrV4 {
-        SocketAddrV4::new(self.instance_address(instance), self.landscape.port(instance, service))
+        let address = match service == Service::Control && self.settled.contains(&instance.id) {
+            true => self.host_address(instance.host.id),
+            false => self.instance_address(instance),
+        };
+        SocketAddrV4::new(address, self.landscape.port(instance, service))
     }
 
     /// The injected delays that a lock request from this instance meets, and a sentence that says so.
@@ -250,12 +301,28 @@ impl System {
         self.system_folder().join(&instance.name)
     }
 
+    /// Whether other machines can reach the database too.
+    pub fn has_shared_database(&self) -> bool {
+        self.landscape.database.is_some()
+    }
+
     pub fn database_file(&self) -> PathBuf {
         self.system_folder().join("SYS").join("database.sqlite")
     }
 
+    /// For what must follow an instance to another machine.
+    fn lasting_storage(&self, instance: &Instance) -> PathBuf {
+        let shared = self.machines.as_ref().and_then(|machines| machines.shared.clone());
+        shared.filter(|_| instance.is_clustered()).unwrap_or_else(|| self.folder.active())
+    }
+
     pub fn backup_file(&self) -> PathBuf {
-        self.folder.active().join(&self.landscape.enqueue_instance().settings.backup_file)
+        let holder = self.landscape.enqueue_instance();
+        self.lasting_storage(holder).join(&holder.settings.backup_file)
+    }
+
+    pub fn log_folder(&self, instance: &Instance) -> PathBuf {
+        self.lasting_storage(instance).join("sap").join(&self.landscape.sid).join(&instance.name).join("log")
     }
 
     pub fn trace_file(&self, instance: &Instance, name: &str) -> PathBuf {
@@ -264,8 +331,8 @@ impl System {
 
     pub fn journal(&self, instance: &Instance, kind: JournalKind) -> PathBuf {
         match kind {
-            JournalKind::SystemLog => self.instance_folder(instance).join("log/syslog"),
-            JournalKind::LockHistory => self.instance_folder(instance).join("log/lock_history"),
+            JournalKind::SystemLog => self.log_folder(instance).join("syslog"),
+            JournalKind::LockHistory => self.log_folder(instance).join("lock_history"),
             JournalKind::Lab => self.system_folder().join("SYS/syslog"),
         }
     }

@@ -10,12 +10,12 @@ use super::parameters::{self, *};
 use super::profile::Profile;
 use super::values::Values;
 use super::{
-    HostId, Instance, InstanceKind, Landscape, MAX_WORK_PROCESSES, MAX_WORK_PROCESSES_PER_INSTANCE, PhysicalHost,
-    ProfileSet, Service, Settings, VirtualHost,
+    DatabaseUrl, HostId, Instance, InstanceKind, Landscape, MAX_WORK_PROCESSES, MAX_WORK_PROCESSES_PER_INSTANCE,
+    PhysicalHost, ProfileSet, Service, Settings, VirtualHost,
 };
 use crate::lock::{InstanceId, size};
 use crate::protocol::WorkKind;
-use crate::source::{Finding, Findings, Severity};
+use crate::source::{Finding, Findings, HIDDEN, Severity, without_password};
 
 const MAX_FINDINGS: usize = 50;
 const COMMAND_LINE: &str = "--set";
@@ -27,9 +27,10 @@ pub struct Override {
     pub(super) value: String,
 }
 
+/// Hides a password.
 impl std::fmt::Display for Override {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(out, "{}={}", self.name, self.value)
+        out.write_str(&without_password(&format!("{}={}", self.name, self.value)))
     }
 }
 
@@ -254,6 +255,7 @@ fn assemble(drafts: &mut [Draft], findings: &mut Vec<Finding>) -> Option<Landsca
         sid,
         hosts,
         standalone,
+        database: database(drafts, findings),
         instances: drafts.iter().map(|draft| draft.instance.clone()).collect(),
         enqueue_instance: InstanceId(enqueue as u8),
         message_instance: InstanceId(message as u8),
@@ -263,6 +265,16 @@ fn assemble(drafts: &mut [Draft], findings: &mut Vec<Finding>) -> Option<Landsca
     check_sizes(drafts, enqueue, &landscape, findings);
     check_update_servers(drafts, &landscape, findings);
     Some(landscape)
+}
+
+/// Unlike with other values, case counts, and so does an instance that has none.
+fn database(drafts: &[Draft], findings: &mut Vec<Finding>) -> Option<DatabaseUrl> {
+    let (first, url) = drafts.iter().find_map(|draft| Some((draft, draft.values.text(DATABASE)?)))?;
+    if let Some(other) = drafts.iter().find(|draft| draft.values.text(DATABASE) != Some(url)) {
+        let error = Finding::error(format!("it differs between {} and {}", first.instance.name, other.instance.name));
+        findings.push(first.values.about(DATABASE, error.help("give it one value, in DEFAULT.PFL")));
+    }
+    url.parse().ok()
 }
 
 /// Finds a host, or adds it.
@@ -434,6 +446,12 @@ fn shown_values(Draft { instance, values }: &Draft, landscape: &Landscape) -> Ve
         .chain(others.into_iter().map(|name| (name, false)));
     let shown = |(name, used): (&str, bool)| {
         let (value, source, line) = values.shown(name).or_else(|| derived(name))?;
+        // The URL may take its password from another parameter.
+        let password = landscape.database.as_ref().and_then(DatabaseUrl::password);
+        let value = match !used && (password.is_some_and(|text| value.contains(text)) || values.feeds(DATABASE, name)) {
+            true => HIDDEN.into(),
+            false => without_password(&value).into(),
+        };
         let line = (line > 0 && source != COMMAND_LINE).then_some(line);
         let source = source.rsplit('/').next().unwrap_or(source).into();
         Some(ShownValue { instance: instance.name.clone(), name: name.into(), value, source, line, used })

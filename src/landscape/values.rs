@@ -228,6 +228,12 @@ impl<'a> Values<'a> {
         }
     }
 
+    /// Whether the parameter's value, as written, refers to this name.
+    pub fn feeds(&self, parameter: &Parameter, name: &str) -> bool {
+        let written = self.lookup(parameter.name).map(|(layer, index)| &self.layer(layer).definitions[index].value);
+        written.is_some_and(|value| value.contains(&format!("$({name})")))
+    }
+
     /// Whether the user wrote it, and it is not just a default.
     pub fn is_written(&self, parameter: &Parameter) -> bool {
         self.lookup(parameter.name).is_some_and(|(layer, _)| layer != Self::BUILT_IN)

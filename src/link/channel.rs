@@ -42,7 +42,7 @@ impl Channel {
         secret: &Secret,
         patience: Duration,
     ) -> Result<Self, LinkError> {
-        let socket = socket::caller(source)?;
+        let socket = socket::caller(source, address)?;
         socket.connect_timeout(&address.into(), patience)?;
         socket.set_write_timeout(Some(patience))?;
         let mut channel = Self::over(socket, Vec::new());

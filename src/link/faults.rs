@@ -15,20 +15,21 @@ const LOOK_AGAIN: Duration = Duration::from_millis(20);
 pub struct Network {
     board: Board,
     own: HostId,
-    prefix: [u8; 3],
+    /// Of the hosts' addresses. Between machines the network is real, and nothing is injected.
+    prefix: Option<[u8; 3]>,
 }
 
 impl Network {
     pub fn new(system: &System, own: HostId) -> Self {
         let [prefix @ .., _] = system.host_address(own).octets();
-        Self { board: system.board.clone(), own, prefix }
+        Self { board: system.board.clone(), own, prefix: system.machines.is_none().then_some(prefix) }
     }
 
     /// Operators and front ends call from no host of the lab, and so are exempt.
     pub(super) fn path_from(&self, caller: Ipv4Addr) -> Option<Path> {
         let [prefix @ .., peer] = caller.octets();
         let (inbound, outbound) = Default::default();
-        (prefix == self.prefix).then(|| Path { network: self.clone(), peer: HostId(peer), inbound, outbound })
+        (Some(prefix) == self.prefix).then(|| Path { network: self.clone(), peer: HostId(peer), inbound, outbound })
     }
 }
 

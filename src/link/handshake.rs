@@ -1,7 +1,8 @@
 //! Both ends of a TCP connection prove that they know the system's secret, without sending it.
 //!
-//! The caller proves it first, so a stranger learns nothing but a random number. A proof names the
-//! address that was dialled, so whoever listens on a lab's free port cannot pass it on to another.
+//! The caller proves it first, so a stranger learns only a random number and that it is refused. A proof names
+//! the address that was dialled, so whoever listens on a lab's free port cannot pass it on to another, and the
+//! landscape, in which two machines may differ.
 
 use std::net::SocketAddrV4;
 
@@ -17,7 +18,20 @@ type Nonce = [u8; 16];
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Greeting {
     Nonce(Nonce),
-    Proof([u8; 32]),
+    Proof {
+        mac: [u8; 32],
+        landscape: [u8; 8],
+    },
+    /// A listener's last words. The frame itself tells a caller of another version why.
+    Refused {
+        knows_secret: bool,
+    },
+}
+
+impl Greeting {
+    pub fn refusal(cause: &LinkError) -> Option<Self> {
+        cause.is_refusal().then_some(Self::Refused { knows_secret: matches!(cause, LinkError::OtherLandscape) })
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -58,8 +72,13 @@ impl Handshake {
                 let reply = if calling { self.proof(theirs)? } else { Greeting::Nonce(self.ours) };
                 Ok(Progress { reply: Some(reply), done: false })
             }
-            (Greeting::Proof(proof), Some(theirs)) => {
-                self.mac(!calling, theirs, self.ours)?.verify_slice(&proof).map_err(|_| LinkError::Stranger)?;
+            (Greeting::Refused { knows_secret: true }, Some(_)) if calling => Err(LinkError::OtherLandscape),
+            (Greeting::Proof { mac, landscape }, Some(theirs)) => {
+                let expected = self.mac(!calling, theirs, self.ours, landscape)?;
+                expected.verify_slice(&mac).map_err(|_| LinkError::Stranger)?;
+                if landscape != self.secret.digest {
+                    return Err(LinkError::OtherLandscape);
+                }
                 Ok(Progress { reply: (!calling).then(|| self.proof(theirs)).transpose()?, done: true })
             }
             _ => Err(LinkError::Stranger),
@@ -67,12 +86,20 @@ impl Handshake {
     }
 
     fn proof(&self, theirs: Nonce) -> Result<Greeting, LinkError> {
-        Ok(Greeting::Proof(self.mac(self.side == Side::Caller, self.ours, theirs)?.finalize().into_bytes().into()))
+        let landscape = self.secret.digest;
+        let mac = self.mac(self.side == Side::Caller, self.ours, theirs, landscape)?.finalize().into_bytes().into();
+        Ok(Greeting::Proof { mac, landscape })
     }
 
-    fn mac(&self, by_caller: bool, provers: Nonce, checkers: Nonce) -> Result<Hmac<Sha256>, LinkError> {
+    fn mac(
+        &self,
+        by_caller: bool,
+        provers: Nonce,
+        checkers: Nonce,
+        landscape: [u8; 8],
+    ) -> Result<Hmac<Sha256>, LinkError> {
         let mut mac = Hmac::<Sha256>::new_from_slice(self.secret.bytes()).map_err(|_| LinkError::Stranger)?;
-        for part in [&[u8::from(by_caller)][..], &provers, &checkers, self.dialled.to_string().as_bytes()] {
+        for part in [&[u8::from(by_caller)][..], &provers, &checkers, &landscape, self.dialled.to_string().as_bytes()] {
             mac.update(part);
         }
         Ok(mac)
@@ -105,6 +132,9 @@ mod tests {
         assert!(shake((&secret, here), (&secret, here)).is_ok());
         assert!(matches!(shake((&other, here), (&secret, here)), Err(LinkError::Stranger)));
         assert!(matches!(shake((&secret, there), (&secret, here)), Err(LinkError::Stranger)));
+        let mut edited = secret.clone();
+        edited.digest = [1; 8];
+        assert!(matches!(shake((&edited, here), (&secret, here)), Err(LinkError::OtherLandscape)));
     }
 
     #[test]

@@ -15,7 +15,7 @@ use socket2::{Domain, Socket, Type};
 
 use super::alarm::Alarm;
 use super::faults::{Direction, Network, Path};
-use super::handshake::{Handshake, Side};
+use super::handshake::{Greeting, Handshake, Side};
 use super::{Channel, LinkError, frame, socket};
 use crate::landscape::Secret;
 
@@ -89,6 +89,8 @@ pub struct Hub {
     network: Option<Network>,
     /// The links whose paths hold bytes back.
     holding: Vec<LinkId>,
+    /// A peer tries again and again, and is traced once.
+    last_refusal: String,
 }
 
 impl Hub {
@@ -97,6 +99,7 @@ impl Hub {
             alarm: Alarm::new()?,
             network: None,
             holding: Vec::new(),
+            last_refusal: String::new(),
             poll: Poll::new()?,
             events: Events::with_capacity(128),
             secret: secret.clone(),
@@ -147,7 +150,7 @@ impl Hub {
 
     /// Begins to connect. `Opened` or `Closed` follows.
     pub fn dial(&mut self, source: Ipv4Addr, address: SocketAddrV4) -> Result<LinkId, LinkError> {
-        let socket = socket::caller(Some(source))?;
+        let socket = socket::caller(Some(source), address)?;
         socket.set_nonblocking(true)?;
         match socket.connect(&address.into()) {
             Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => return Err(error.into()),
@@ -307,8 +310,27 @@ impl Hub {
 
     fn fail(&mut self, id: LinkId, error: &LinkError) {
         tracing::debug!(link = id.slot, "link ends: {error}");
-        if self.remove(id).is_some_and(|link| link.announced) {
+        let Some(link) = self.remove(id) else { return };
+        if link.handshake.is_some() {
+            self.refuse(&link, error);
+        }
+        if link.announced {
             self.failed.push(id);
+        }
+    }
+
+    /// Lets both ends know why a handshake has failed.
+    #[cold]
+    fn refuse(&mut self, link: &Link, error: &LinkError) {
+        let (Some(greeting), mut bytes) = (Greeting::refusal(error), Vec::new()) else { return };
+        let peer = link.socket.peer_addr().ok().and_then(|peer| peer.as_socket_ipv4());
+        if !link.announced && frame::encode(&greeting, &mut bytes).is_ok() {
+            let _ = link.socket.send_with_flags(&bytes, libc::MSG_NOSIGNAL);
+        }
+        let refusal = format!("no connection with {}: {error}", peer.map_or(Ipv4Addr::UNSPECIFIED, |peer| *peer.ip()));
+        if refusal != self.last_refusal {
+            tracing::error!("{refusal}");
+            self.last_refusal = refusal;
         }
     }
 

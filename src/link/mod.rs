@@ -12,7 +12,7 @@ mod socket;
 pub use channel::Channel;
 pub use faults::Network;
 pub use hub::{Hub, HubEvent, LinkId};
-pub use socket::{claim_lab_number, listen};
+pub use socket::{claim_lab_number, has_address, listen, require_address};
 
 #[derive(Debug, thiserror::Error)]
 pub enum LinkError {
@@ -20,8 +20,12 @@ pub enum LinkError {
     Closed,
     #[error("no answer came in time")]
     TimedOut,
-    #[error("the peer does not know this system's secret")]
+    #[error("the other machine has stopped answering")]
+    Lost,
+    #[error("the two ends do not have the same secret")]
     Stranger,
+    #[error("the two ends differ in their instances, work processes, table size, database or addresses")]
+    OtherLandscape,
     #[error("the peer speaks protocol version {0}, and this enqlab speaks {version}", version = crate::protocol::VERSION)]
     Version(u8),
     #[error("a frame of {0} bytes exceeds the limit")]
@@ -34,10 +38,19 @@ pub enum LinkError {
     Io(std::io::Error),
 }
 
+impl LinkError {
+    /// Whether the two ends have met, and do not belong together.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self, Self::Stranger | Self::OtherLandscape | Self::Version(_))
+    }
+}
+
 impl From<std::io::Error> for LinkError {
     fn from(error: std::io::Error) -> Self {
         use std::io::ErrorKind::*;
         match error.kind() {
+            // The kernel has given the connection up. A deadline of our own leaves it open.
+            _ if error.raw_os_error() == Some(libc::ETIMEDOUT) => Self::Lost,
             WouldBlock | TimedOut => Self::TimedOut,
             ConnectionReset | BrokenPipe | UnexpectedEof => Self::Closed,
             ConnectionRefused => Self::Refused,

@@ -213,6 +213,50 @@ impl Trail {
     fn push(&mut self, role: Role, instance: InstanceId) {
         self.0.push(Stamp::now(role, instance));
     }
+
+    /// Puts the stamps of other machines on the first one's clock.
+    pub fn align(&mut self) {
+        align(&mut self.0);
+    }
+}
+
+/// A request returns the way that it went. So each visit to another instance lies between two stamps of one clock,
+/// and its own length is known. What remains is the way there and back, which is taken to be alike.
+fn align(stamps: &mut [Stamp]) {
+    let Some((&mut first, mut rest)) = stamps.split_first_mut() else { return };
+    let mut left = first;
+    while !rest.is_empty() {
+        let away = rest.iter().take_while(|stamp| stamp.instance != first.instance).count();
+        let (visit, home) = rest.split_at_mut(away);
+        align(visit);
+        let back_ns = home.first().map(|back| back.clock_ns.max(left.clock_ns));
+        if let (Some(&arrived), Some(&ended)) = (visit.first(), visit.last()) {
+            let stay_ns = ended.clock_ns.saturating_sub(arrived.clock_ns);
+            let way_ns = back_ns.map_or(0, |back_ns| (back_ns - left.clock_ns).saturating_sub(stay_ns) / 2);
+            for stamp in visit {
+                let at_ns = (left.clock_ns + way_ns).saturating_add(stamp.clock_ns.saturating_sub(arrived.clock_ns));
+                // Clocks also differ in their speed.
+                stamp.clock_ns = at_ns.min(back_ns.unwrap_or(u64::MAX));
+            }
+        }
+        let Some((back, later)) = home.split_first_mut() else { return };
+        (left, rest) = (*back, later);
+    }
+}
+
+#[test]
+fn the_times_of_a_trail_do_not_depend_on_what_other_clocks_read() {
+    let aligned = |stamps: &[(u8, u64)]| {
+        let stamp = |&(instance, clock_ns)| Stamp { clock_ns, ..Stamp::now(Role::Dialog, InstanceId(instance)) };
+        let mut trail = Trail(stamps.iter().map(stamp).collect());
+        trail.align();
+        trail.0.iter().map(|stamp| stamp.clock_ns).collect::<Vec<_>>()
+    };
+    for (second, third) in [(0, 0), (1 << 50, 7), (3, 1 << 60)] {
+        let stamps = [(0, 100), (0, 110), (1, second), (2, third), (1, second + 40), (1, second + 50), (0, 200)];
+        assert_eq!(aligned(&stamps), [100, 110, 130, 150, 170, 180, 200]);
+    }
+    assert_eq!(aligned(&[(0, 100), (1, 5), (1, 30), (0, 120)]), [100, 100, 120, 120]);
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -41,6 +41,8 @@ pub enum Order {
         journal: JournalKind,
         cursor: Cursor,
     },
+    /// The host of the start service that an address leads to, and its clock.
+    Whereabouts,
 }
 
 /// An operator's change to the lock table.
@@ -169,6 +171,10 @@ pub enum Response {
     Journal {
         lines: Vec<String>,
         next: Cursor,
+    },
+    Whereabouts {
+        host: u8,
+        wall_us: u64,
     },
 }
 

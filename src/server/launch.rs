@@ -55,7 +55,8 @@ impl Launch {
     }
 
     pub(super) fn become_it(&self) -> Result<Identity> {
-        let system = System::of(&LabFolder::new(&self.folder)?)?.context("the lab is not up")?;
+        let mut system = System::of(&LabFolder::new(&self.folder)?)?.context("the lab is not up")?;
+        system.settle(system.landscape.find(&self.instance)?.id);
         let instance = system.landscape.find(&self.instance)?.clone();
         let presence = take_seat(&system, &instance, self.role, 0)?;
         trace::start(instance.settings.trace_level);

@@ -28,7 +28,16 @@ fn count(instance_folder: &Path) -> Result<u32> {
 /// The highest of any instance that the system has ever had.
 pub fn last_start(system: &System) -> Result<u32> {
     let folders = std::fs::read_dir(system.system_folder()).into_iter().flatten().flatten().map(|entry| entry.path());
-    folders.filter(|path| path.is_dir()).try_fold(0, |last, folder| Ok(count(&folder)?.max(last)))
+    let floor = if system.machines.is_some() { minutes_since_2025() } else { 0 };
+    folders.filter(|path| path.is_dir()).try_fold(floor, |last, folder| Ok(count(&folder)?.max(last)))
+}
+
+/// One machine of several may be new, or have lost its folder, while the lock table and the database remember the
+/// instance's earlier starts. Those are fewer than the minutes that have passed.
+fn minutes_since_2025() -> u32 {
+    const MINUTES_TO_2025: u64 = 28_928_160;
+    let minutes = (crate::os::clock::wall_us() / 60_000_000).saturating_sub(MINUTES_TO_2025);
+    minutes.min(u64::from(SessionId::MAX_START - (1 << 20))) as u32
 }
 
 pub(super) fn next_start(system: &System, instance: &Instance) -> Result<u32> {

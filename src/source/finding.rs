@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use serde::Serialize;
 
+use super::password::{HIDDEN, password_in, without_password};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
@@ -29,6 +31,12 @@ pub struct Place {
 impl Place {
     pub fn new(file: &str, line: usize, text: &str, span: Range<usize>) -> Self {
         const CONTEXT_BYTES: usize = 200;
+        let hidden = password_in(text);
+        let shifted = |at: usize| match &hidden {
+            Some(hidden) if at > hidden.start => at.saturating_sub(hidden.end) + hidden.start + HIDDEN.len(),
+            _ => at,
+        };
+        let (text, span) = (without_password(text), shifted(span.start)..shifted(span.end));
         let start = text.floor_char_boundary(span.start);
         let from = text.floor_char_boundary(start.saturating_sub(CONTEXT_BYTES));
         let to = text.floor_char_boundary(start + CONTEXT_BYTES);

@@ -1,9 +1,11 @@
 //! The files that users write: how they are read, and how a fault in one is pointed at.
 
 mod finding;
+mod password;
 mod text;
 mod time;
 
 pub use finding::{BadInput, Finding, Findings, Place, Severity, did_you_mean, nearest};
+pub use password::{HIDDEN, without_password};
 pub use text::{decode_line, escape_html, printable, quoted, read};
 pub use time::{in_words, nanos, parse_duration, parse_moment};

@@ -28,7 +28,7 @@ pub struct Arguments {
 
 pub fn run(lab: &Lab, arguments: &Arguments, progress: &mut dyn Progress) -> Result<Report> {
     progress.show("trying a lock from each instance", None);
-    let running = lab.running();
+    let running = lab.running().map(Running::located);
     let Some(file) = &arguments.bundle else { return Ok(diagnose(&running?, arguments.update)) };
     // A lab that has died is just what a bug report is about.
     let mut report = match &running {

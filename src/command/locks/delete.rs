@@ -86,7 +86,7 @@ fn assess(running: &Running, entry: &Entry, judge: &Judge, sessions: &[UserSessi
             format!("{user} is disconnected from {name}, and idle for {idle}"),
             format!("`users logoff {word}` ends the session, and releases all its locks"),
         ),
-        _ if instance.is_some_and(|instance| !running.runs(instance)) => {
+        _ if instance.is_some_and(|instance| running.is_running(instance) == Some(false)) => {
             ("gone", format!("{name} is not running"), format!("`start {name}` clears all the locks that it left"))
         }
         _ => (

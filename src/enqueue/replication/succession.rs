@@ -32,6 +32,10 @@ pub fn begin(system: &System, is_first: bool, log: &mut Journal) -> Result<Begin
     let succeeded = match (landscape.replicator(), backup.replica) {
         _ if is_first => Err(anyhow!("the system has only just come up")),
         (None, _) => Err(anyhow!("it has no replicator")),
+        (_, None) if system.machines.is_some() && !system.backup_file().exists() => Err(anyhow!(
+            "there is no {}, which names the replica; this is the first start, or the hosts do not share that file",
+            system.backup_file().display()
+        )),
         (_, None) => Err(anyhow!("replication was inactive, and a replica that has missed changes is never used")),
         (Some(_), Some(replica)) if landscape.generation() == Some(Generation::Ensa1) => {
             take_over_here(system, replica)
@@ -57,7 +61,9 @@ type Succeeded = (LockTable, Option<Position>, Event);
 fn take_over_here(system: &System, replica: u64) -> Result<Succeeded> {
     let server = system.landscape.enqueue_instance();
     let replicators = || system.landscape.instances.iter().filter(|instance| instance.kind == InstanceKind::Replicator);
-    for replicator in replicators().filter(|replicator| replicator.host == server.host) {
+    // A machine of its own sees no other's shared memory, and does not know where the replicator is.
+    let is_alone = system.machines.is_some();
+    for replicator in replicators().filter(|replicator| is_alone || replicator.host == server.host) {
         let name = system.segment(replicator, SegmentKind::Replica);
         let Ok(mut table) = LockTable::open(&name, Store::shape(system)) else { continue };
         let rename = || Ok(segment::rename(&name, &Store::name(system, SegmentKind::Locks))?);
@@ -70,6 +76,7 @@ fn take_over_here(system: &System, replica: u64) -> Result<Succeeded> {
         }
     }
     match replicators().find(|replicator| replicator.host != server.host) {
+        _ if is_alone => bail!("ENSA1 can take a replica over only on its own host, and {} has none", server.host.name),
         Some(Instance { name, host, .. }) => {
             bail!(
                 "ENSA1 can take a replica over only on its own host, and this is {}, while {name} is on {}",

@@ -52,8 +52,9 @@ struct Server {
 
 pub fn run(Identity { system, instance, .. }: &Identity) -> Result<()> {
     let mut log = Journal::new(system.journal(instance, JournalKind::SystemLog));
-    let Beginning { store, fetched, is_marked, origin } =
-        replication::begin(system, system.board.place(instance.id).is_none(), &mut log)?;
+    // No machine of several knows whether a server has run on another.
+    let is_first = system.machines.is_none() && system.board.place(instance.id).is_none();
+    let Beginning { store, fetched, is_marked, origin } = replication::begin(system, is_first, &mut log)?;
     let mut hub = Hub::new(&system.secret)?;
     hub.join(Network::new(system, instance.host.id));
     hub.listen(system.address(instance, Service::Enqueue))?;

@@ -30,6 +30,11 @@ pub fn run(identity: Identity) -> Result<()> {
     let address = identity.system.address(&identity.instance, Service::Control);
     hub.join(Network::new(&identity.system, identity.instance.host.id));
     hub.listen(address)?;
+    // On a cluster's host, that was the host's own address.
+    let wandering = std::net::SocketAddrV4::new(identity.system.instance_address(&identity.instance), address.port());
+    if wandering != address {
+        hub.listen(wandering)?;
+    }
     hub.watch(&signals)?;
     let tether = identity.system.tether.map(Handle::open).transpose()?;
     tether.iter().try_for_each(|tether| hub.watch(tether))?;

@@ -64,6 +64,9 @@ impl<'a> Operator<'a> {
             Order::LargestOwners => Response::Shares(self.table()?.largest_owners()?),
             Order::Intervene(ref intervention) => Response::Changed(self.intervene(intervention)?),
             Order::Ping => Response::Changed(false),
+            Order::Whereabouts => {
+                Response::Whereabouts { host: instance.host.id.0, wall_us: crate::os::clock::wall_us() }
+            }
             Order::MeasureLink(other) => self.measure_link(other)?,
             Order::History(on) => Response::History(self.table()?.switch_history(on)?),
             Order::Journal { journal, cursor } => {

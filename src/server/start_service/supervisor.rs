@@ -117,6 +117,7 @@ impl Supervisor {
             bail!("the lab is going down");
         }
         let Identity { system, instance, .. } = &self.identity;
+        crate::link::require_address(system, instance)?;
         let central = system.landscape.message_instance().id == instance.id;
         let main = instance.main_role();
         // The instances learn of a new enqueue server by the new message server that follows it.
