@@ -15,6 +15,7 @@ mod web;
 mod explore;
 mod lesson;
 
+mod sapcontrol;
 mod script;
 
 mod command;

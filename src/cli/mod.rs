@@ -7,6 +7,7 @@ mod output;
 mod progress;
 mod render;
 mod run;
+mod sapcontrol;
 mod shell;
 mod watch;
 mod web;
@@ -59,6 +60,9 @@ enum Action {
     Lesson(lesson::Arguments),
     /// Run every interleaving of a script's sessions, in search of a race
     Explore(explore::Arguments),
+    /// Call an instance's SAPControl web service, as SAP's command of this name does
+    #[command(disable_help_flag = true)]
+    Sapcontrol(sapcontrol::Arguments),
     #[command(flatten)]
     Command(Command),
     /// How a lab starts its own processes
@@ -87,18 +91,21 @@ impl Options {
 
 pub fn main() -> ExitCode {
     crate::os::failpoint::show_allocations_if_asked();
+    if let Some(status) = sapcontrol::run_as_link() {
+        return status.into();
+    }
     let Arguments { lab, json, csv, watch, action } = match Arguments::try_parse() {
         Ok(arguments) => arguments,
         Err(error) => return usage(&error),
     };
-    let lab = lab.or_else(|| std::env::var_os("ENQLAB_LAB").filter(|lab| !lab.is_empty()).map(PathBuf::from));
+    let lab = lab.or_else(lab_from_environment);
     let options = Options { lab, output: Output { json, csv }, may_ask: !matches!(action, Action::Run(_)) };
     let finish = |report: Report| {
         options.output.report(&report);
         report.exit_status()
     };
     let status = match action {
-        Action::Serve(launch) => return server::serve(&launch, crate::lab::manage_cluster),
+        Action::Serve(launch) => return server::serve(&launch, crate::lab::manage_cluster, crate::sapcontrol::respond),
         Action::Floor { chain } => {
             crate::command::measure_floor(&chain).map(|ns| output::print(&format!("{ns}\n"))).map(|()| 0)
         }
@@ -115,6 +122,8 @@ pub fn main() -> ExitCode {
         Action::Demo | Action::Shell | Action::Run(_) | Action::Explore(_) | Action::Web(_) if csv => {
             Err(BadInput("--csv is for one command's rows; a script has --json".into()).into())
         }
+        Action::Sapcontrol(_) if csv => Err(BadInput("sapcontrol has -format and --json, but no --csv".into()).into()),
+        Action::Sapcontrol(arguments) => Ok(sapcontrol::run(options.lab.clone(), json, arguments)),
         Action::Command(command) => options.desk(false).map(|mut desk| finish(desk.run(&command))),
         Action::Demo => run::demo(options.output),
         Action::Shell => shell::open(&options),
@@ -124,6 +133,10 @@ pub fn main() -> ExitCode {
         Action::Explore(arguments) => explore::run(&options, &arguments),
     };
     status.unwrap_or_else(|error| finish(error.into())).into()
+}
+
+fn lab_from_environment() -> Option<PathBuf> {
+    std::env::var_os("ENQLAB_LAB").filter(|lab| !lab.is_empty()).map(PathBuf::from)
 }
 
 /// A program that asked for JSON gets it for a wrong call too.

@@ -68,7 +68,7 @@ fn read_on(operator: &mut Operator, journal: JournalKind, mut cursor: Cursor) ->
 }
 
 /// All that a journal holds, oldest first.
-pub(super) fn read_journal(operator: &mut Operator, journal: JournalKind) -> Result<Vec<Record>> {
+pub fn read_journal(operator: &mut Operator, journal: JournalKind) -> Result<Vec<Record>> {
     read_on(operator, journal, Cursor::default()).map(|(records, _)| records)
 }
 

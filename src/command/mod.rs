@@ -36,11 +36,13 @@ pub use self::answers::Returned;
 pub use self::explain::Explanation;
 pub use self::latency::compare::{Comparison, bucket_of};
 pub use self::latency::floors::serve as measure_floor;
-pub use self::locks::TableStatistics;
+pub use self::locks::{TableStatistics, statistics as table_statistics, try_each_entry};
+pub use self::log::read_journal;
 pub use self::programs::parameter;
 pub use self::report::{Body, Column, Format, Report, ResultCode, Rows};
 pub use self::sessions::{LockAnswer, LockTarget, Logon, Verb};
 pub use self::trace::{Hop, Trace};
+pub use self::views::hold_name;
 use crate::application::objects::Catalog;
 use crate::application::programs::Library;
 use crate::lab::Lab;
@@ -98,6 +100,8 @@ pub enum Command {
     /// List the instances with their addresses and routes
     #[command(visible_alias = "sm51")]
     Instances,
+    /// Show the user and the password of the SAPControl web service
+    Credentials,
     /// List the sessions, or log a user off
     #[command(visible_alias = "sm04")]
     Users(users::Arguments),
@@ -293,6 +297,7 @@ impl Desk {
             Command::Status => views::status(&lab.running()?.located()),
             Command::Processes(filter) => views::processes(&lab.running()?, filter),
             Command::Instances => views::instances(&lab.running()?.located()),
+            Command::Credentials => Ok(views::credentials(&lab.running()?.system)),
             Command::Users(arguments) => users::run(&lab.running()?, arguments, progress),
             Command::Updates(arguments) => updates::run(&lab.running()?, arguments),
             Command::Jobs(arguments) => jobs::run(&lab.running()?, arguments, folder, progress),
@@ -326,14 +331,17 @@ impl Desk {
 }
 
 /// A start service of this very version answers each order in one way only.
-fn unexpected() -> anyhow::Error {
+pub fn unexpected() -> anyhow::Error {
     anyhow::anyhow!("the start service gave an answer that does not fit the order")
 }
 
 /// Who is at the keyboard, for the system log.
 fn operator_name() -> String {
-    let uid = nix::unistd::getuid();
-    nix::unistd::User::from_uid(uid).ok().flatten().map_or_else(|| format!("uid {uid}"), |user| user.name)
+    user_name(nix::unistd::getuid().as_raw())
+}
+
+pub fn user_name(uid: u32) -> String {
+    nix::unistd::User::from_uid(uid.into()).ok().flatten().map_or_else(|| format!("uid {uid}"), |user| user.name)
 }
 
 pub fn write_file(path: &std::path::Path, text: &str) -> Result<()> {

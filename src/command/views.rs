@@ -54,7 +54,7 @@ pub(super) fn ask_processes(operator: &mut Operator) -> Result<(Vec<Process>, Ve
     Ok((processes, warnings))
 }
 
-pub(super) fn hold_name(reason: HoldReason) -> &'static str {
+pub fn hold_name(reason: HoldReason) -> &'static str {
     match reason {
         HoldReason::Enqueue => "ENQ",
         HoldReason::Update => "UPD",
@@ -137,7 +137,7 @@ pub(super) struct InstanceRow {
     route: Option<Route>,
     services: String,
     state: &'static str,
-    sapcontrol_url: Option<String>,
+    sapcontrol_url: String,
     metrics_url: String,
 }
 
@@ -175,9 +175,15 @@ pub(super) fn instance_row(system: &System, instance: &Instance, state: &'static
         route: (!instance.is_clustered()).then(|| landscape.route(instance)),
         services: services.join(", "),
         state,
-        sapcontrol_url: None,
+        sapcontrol_url: format!("http://{}", system.address(instance, Service::Http)),
         metrics_url: format!("http://{}/metrics", system.address(instance, Service::Http)),
     }
+}
+
+pub fn credentials(system: &System) -> Report {
+    let credentials = system.credentials();
+    let message = format!("User: {}, password: {}", credentials.user, credentials.password);
+    Report::done(message).with_fields(json!(credentials))
 }
 
 pub fn instances(running: &Running) -> Result<Report> {

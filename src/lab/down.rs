@@ -1,5 +1,6 @@
 //! Takes a system down, however much of it is left.
 
+use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -7,6 +8,7 @@ use anyhow::{Context, Result, bail};
 use super::storage::Control;
 use super::{Lab, Running, living};
 use crate::landscape::System;
+use crate::link;
 use crate::lock::InstanceId;
 use crate::os::presence::Presence;
 use crate::os::process::{Handle, Stat};
@@ -61,6 +63,7 @@ impl Lab {
 
     /// Kills what still runs and removes the segments. It also waits for the processes in `ending`.
     pub(super) fn sweep(&self, presence: &Presence, mut ending: Vec<Handle>) -> Result<Swept> {
+        let system = System::of(&self.folder).ok().flatten();
         // First, so that a process which is only just starting finds no system to join.
         let was_started = std::fs::remove_file(self.folder.system_file()).is_ok();
         let mut ended = std::collections::HashSet::new();
@@ -94,6 +97,11 @@ impl Lab {
                 handle.collect();
                 ended.insert(handle.pid);
             }
+        }
+        if let Some(system) = system {
+            let owner = self.folder.run().metadata()?.uid();
+            let sockets = system.landscape.instances.iter().filter_map(|instance| system.unix_socket(instance));
+            sockets.for_each(|path| link::remove_dead_socket(&path, owner));
         }
         Ok(Swept { processes: ended.len(), segments: segment::remove_all(&self.folder.segment_prefix()?), was_started })
     }

@@ -27,6 +27,8 @@ pub struct Running<'a> {
 pub struct Operator<'a> {
     system: &'a System,
     pub instance: &'a Instance,
+    /// In place of the deadlines that suit each order.
+    pub patience: Option<Duration>,
     channel: Option<Channel>,
 }
 
@@ -41,9 +43,49 @@ pub(super) fn require_up(system: &System, host: HostId) -> Result<()> {
     }
 }
 
-impl Operator<'_> {
+impl<'a> Operator<'a> {
+    pub fn new(system: &'a System, instance: &'a Instance) -> Self {
+        Self { system, instance, patience: None, channel: None }
+    }
+
+    /// Works on several instances at once, so that one that hangs costs its deadline only once.
+    pub fn each<T: Send>(
+        system: &'a System,
+        instances: impl IntoIterator<Item = &'a Instance>,
+        work: impl Fn(&mut Operator) -> Result<T> + Sync,
+    ) -> Vec<(&'a Instance, Result<T>)> {
+        std::thread::scope(|scope| {
+            let spawn = |instance| {
+                let (mut operator, work) = (Operator::new(system, instance), &work);
+                (instance, std::thread::Builder::new().spawn_scoped(scope, move || work(&mut operator)))
+            };
+            let threads: Vec<_> = instances.into_iter().map(spawn).collect();
+            let join = |thread: std::io::Result<std::thread::ScopedJoinHandle<Result<T>>>| {
+                thread.context("cannot start a thread")?.join().map_err(|_| anyhow!("a thread failed"))?
+            };
+            threads.into_iter().map(|(instance, thread)| (instance, join(thread))).collect()
+        })
+    }
+
+    /// `None` unless the instance has a standalone enqueue server that answers.
+    pub fn server_status(&mut self) -> Option<ServerStatus> {
+        match self.instance.is_clustered().then(|| self.ask(&Order::ServerStatus))? {
+            Ok(Response::ServerStatus(status)) => Some(status),
+            _ => None,
+        }
+    }
+
+    /// For the instance that holds the lock table.
+    pub fn replication(&mut self) -> ReplicationState {
+        match self.system.landscape.standalone.as_ref().is_some_and(|standalone| standalone.replicates) {
+            true => self.server_status().map_or(ReplicationState::Inactive, |status| status.replication),
+            false => ReplicationState::Off,
+        }
+    }
+
     fn connect(&self) -> Result<Channel, LinkError> {
-        Channel::connect(self.system.address(self.instance, Service::Control), &self.system.secret, CONNECT_PATIENCE)
+        let address = self.system.address(self.instance, Service::Control);
+        Channel::connect(address, &self.system.secret, self.patience.unwrap_or(CONNECT_PATIENCE))
     }
 
     pub fn ask(&mut self, order: &Order) -> Result<Response> {
@@ -55,7 +97,7 @@ impl Operator<'_> {
         });
 
         let answer = self.channel.take().map_or_else(|| self.connect(), Ok).and_then(|mut channel| {
-            let response: Result<Response, String> = channel.call(order, patience)?;
+            let response: Result<Response, String> = channel.call(order, self.patience.unwrap_or(patience))?;
             self.channel = Some(channel);
             Ok(response)
         });
@@ -77,7 +119,7 @@ impl Operator<'_> {
 
 impl Running<'_> {
     pub fn operator<'a>(&'a self, instance: &'a Instance) -> Operator<'a> {
-        Operator { system: &self.system, instance, channel: None }
+        Operator::new(&self.system, instance)
     }
 
     /// For the database, which every start service reaches. The lock table's comes first.
@@ -92,23 +134,12 @@ impl Running<'_> {
         [first].into_iter().chain(others).find_map(connected).unwrap_or_else(|| self.operator(first))
     }
 
-    /// Works on several instances at once, so that one that hangs costs its deadline only once.
     pub fn each<'a, T: Send>(
         &'a self,
         instances: impl IntoIterator<Item = &'a Instance>,
         work: impl Fn(&mut Operator) -> Result<T> + Sync,
     ) -> Vec<(&'a Instance, Result<T>)> {
-        std::thread::scope(|scope| {
-            let spawn = |instance| {
-                let (mut operator, work) = (self.operator(instance), &work);
-                (instance, std::thread::Builder::new().spawn_scoped(scope, move || work(&mut operator)))
-            };
-            let threads: Vec<_> = instances.into_iter().map(spawn).collect();
-            let join = |thread: std::io::Result<std::thread::ScopedJoinHandle<Result<T>>>| {
-                thread.context("cannot start a thread")?.join().map_err(|_| anyhow!("a thread failed"))?
-            };
-            threads.into_iter().map(|(instance, thread)| (instance, join(thread))).collect()
-        })
+        Operator::each(&self.system, instances, work)
     }
 
     /// `None` if it is on another machine, which does not answer.
@@ -179,21 +210,12 @@ impl Running<'_> {
             .filter(|occupant| occupant.pid == 0 || !process::is_doomed(occupant.pid))
     }
 
-    /// `None` unless there is a standalone enqueue server that answers.
     pub fn server_status(&self) -> Option<ServerStatus> {
-        let server = Some(self.system.landscape.enqueue_instance()).filter(|instance| instance.is_clustered())?;
-        if let Response::ServerStatus(status) = self.operator(server).ask(&Order::ServerStatus).ok()? {
-            Some(status)
-        } else {
-            None
-        }
+        self.operator(self.system.landscape.enqueue_instance()).server_status()
     }
 
     pub fn replication(&self) -> ReplicationState {
-        match self.system.landscape.standalone.as_ref().is_some_and(|standalone| standalone.replicates) {
-            true => self.server_status().map_or(ReplicationState::Inactive, |status| status.replication),
-            false => ReplicationState::Off,
-        }
+        self.operator(self.system.landscape.enqueue_instance()).replication()
     }
 
     /// For what belongs to no instance.

@@ -112,6 +112,15 @@ impl Control {
     }
 }
 
+/// Made anew at each start, since the program may have moved. A file system without links only costs the link.
+pub fn link_sapcontrol(folder: &Path) -> Result<()> {
+    create_private_folder(folder)?;
+    let link = folder.join("sapcontrol");
+    let _ = std::fs::remove_file(&link);
+    let _ = std::env::current_exe().and_then(|program| std::os::unix::fs::symlink(program, link));
+    Ok(())
+}
+
 /// What lessons store under. No landscape has this key.
 pub const LESSON_KEY: &str = "lesson";
 

@@ -114,6 +114,7 @@ impl Lab {
                 create_private_folder(&system.instance_folder(instance).join(folder))?;
             }
             create_private_folder(&system.log_folder(instance))?;
+            storage::link_sapcontrol(&system.executables(instance))?;
         }
         create_private_folder(&system.system_folder().join("SYS"))?;
         storage::place_backup_file(&system)?;
@@ -133,6 +134,7 @@ impl Lab {
         for (name, text) in landscape::redact(&plan.set, &plan.overrides) {
             std::fs::write(self.folder.profiles().join(name), text).context("cannot write into the lab's folder")?;
         }
+        landscape::ParameterValues::store(&system, &plan.checked)?;
         system.overrides = plan.overrides.iter().map(Override::to_string).collect();
         system.tether = self.throw_away.then(std::process::id);
         system.board = Board::create(&self.folder.board_file(), &system.landscape)

@@ -36,6 +36,10 @@ impl LabFolder {
         self.run().join("profiles")
     }
 
+    pub fn parameters_file(&self) -> PathBuf {
+        self.run().join("parameters.json")
+    }
+
     pub fn board_file(&self) -> PathBuf {
         self.run().join("board")
     }

@@ -2,6 +2,7 @@
 
 mod board;
 mod central_services;
+mod control;
 mod database_url;
 mod folder;
 mod formula;
@@ -21,6 +22,7 @@ mod values;
 use serde::{Deserialize, Serialize};
 
 pub use self::board::{Board, HostState, LinkFault};
+pub use self::control::ParameterValues;
 pub use self::database_url::DatabaseUrl;
 pub use self::folder::LabFolder;
 pub use self::machines::Machines;
@@ -118,6 +120,11 @@ impl Instance {
         }
     }
 
+    /// `SAPLOCALHOST`
+    pub fn host_name(&self) -> &str {
+        self.virtual_host.as_ref().map_or(&self.host.name, |host| &host.0)
+    }
+
     pub fn is_clustered(&self) -> bool {
         self.kind != InstanceKind::Application
     }
@@ -181,6 +188,12 @@ impl Landscape {
 
     pub fn host_name(&self, id: HostId) -> &str {
         self.host(id).map_or("db", |host| &host.name)
+    }
+
+    /// The processes that an instance's start service starts.
+    pub fn top_roles(&self, instance: &Instance) -> Vec<Role> {
+        let messages = (self.message_instance == instance.id).then_some(Role::MessageServer);
+        messages.into_iter().chain([instance.main_role()]).collect()
     }
 
     pub fn generation(&self) -> Option<Generation> {

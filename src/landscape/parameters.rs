@@ -23,6 +23,8 @@ pub enum Kind {
     /// A port's number, or the name of a service, which stands for the customary port.
     Port,
     OneOf(&'static [&'static str]),
+    /// A set of web methods, and exceptions to it.
+    Methods,
     /// It may hold a password.
     Url,
 }
@@ -102,6 +104,8 @@ parameters! {
     REPLICATION_2 "enq/server/replication/enable", Switch, Is("FALSE"), "Whether an ENSA2 server replicates";
     REPLICATOR_HOST "enq/replicatorhost", Name, Derived("the ERS's host"), "Where an ENSA2 server finds its replicator";
     REPLICATOR_NUMBER "enq/replicatorinst", NN, Derived("the ERS's number"), "The replicator's instance number";
+    PROTECTED_METHODS "service/protectedwebmethods", Methods, Is("SDEFAULT"), "The SAPControl methods that need the password";
+    UNIX_SOCKET "enqlab/sapcontrol_socket", Switch, Is("FALSE"), "Whether SAPControl also listens on `/tmp/.sapstream5NN13`";
     PHYSICAL_HOST "enqlab/host", Name, Is("$(SAPLOCALHOST)"), "The host on which an ASCS or ERS instance starts first";
     CLUSTER_HOSTS "enqlab/cluster_hosts", Names, Derived("none"), "Hosts besides their first on which ASCS and ERS may run";
     REPLICATION_TIMEOUT "enqlab/replication_timeout", Number { min: 10, max: 3_600_000 }, Is("2000"),
@@ -158,6 +162,15 @@ pub fn is_instance_name(text: &str) -> bool {
     is_name(text, 3..=20, &[]) && !letters.is_empty() && text.len() == letters.len() + 2
 }
 
+/// The methods' names are not checked: real profiles name many that the lab does not have.
+fn method_set(text: &str) -> Option<String> {
+    let is_set = |word: &str| ["SDEFAULT", "DEFAULT", "ALL", "NONE"].contains(&word.to_ascii_uppercase().as_str());
+    let is_method = |word: &str| is_name(word.strip_prefix(['+', '-']).unwrap_or(word), 1..=64, &[]);
+    let mut words = text.split_whitespace();
+    let set = words.next().filter(|first| is_set(first))?.to_ascii_uppercase();
+    words.try_fold(set, |all, word| (is_method(word) && !is_set(word)).then(|| format!("{all} {word}")))
+}
+
 impl Kind {
     pub fn parse(self, text: &str) -> Result<Value, String> {
         let upper = text.to_ascii_uppercase();
@@ -207,6 +220,7 @@ impl Kind {
                 (names.len() <= MAX_CLUSTER_HOSTS && names.iter().all(|name| Name.parse(name).is_ok()))
                     .then(|| Value::Text(names.join(" ")))
             }
+            Methods => method_set(text).map(Value::Text),
             OneOf(words) => words.contains(&upper.as_str()).then_some(Value::Text(upper)),
         };
         value.ok_or_else(|| format!("`{text}` is not {}", self.describe()))
@@ -222,6 +236,7 @@ impl Kind {
             Names => format!("up to {MAX_CLUSTER_HOSTS} host names"),
             Seconds => "seconds, or a time such as 10M, 2H or 1D".into(),
             Url => format!("`{}`", database_url::FORM),
+            Methods => "SDEFAULT, DEFAULT, ALL or NONE, and then any of +Method and -Method".into(),
             Path => "a file's path".into(),
             TableSize => format!("a number of KB, or a size such as 64KB or 4MB, up to {}GB", size::MAX_KB >> 20),
             Port => "a port from 1024 to 65535, or sapmsSID".into(),

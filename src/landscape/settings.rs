@@ -30,6 +30,10 @@ pub struct Settings {
     pub update_server: Option<String>,
     /// Relative to the lab's `usr`.
     pub backup_file: String,
+    #[serde(default)]
+    pub protected_methods: String,
+    #[serde(default)]
+    pub unix_socket: bool,
 }
 
 impl Settings {
@@ -46,6 +50,8 @@ impl Settings {
             start_updates: values.number(UPDATE_START)? == 1,
             update_server: (values.number(UPDATE_DISPATCHING)? == 0).then_some(values.text(UPDATE_NAME)?.into()),
             backup_file: values.text(BACKUP_FILE)?.into(),
+            protected_methods: values.text(PROTECTED_METHODS)?.into(),
+            unix_socket: values.number(UNIX_SOCKET)? == 1,
             awaits_dequeue: values.number(DEQUEUE_WAITS)? == 1,
             replication_timeout: Duration::from_millis(values.number(REPLICATION_TIMEOUT)?),
             ha_timeout: Duration::from_millis(values.number(HA_TIMEOUT)?),

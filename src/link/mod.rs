@@ -7,11 +7,13 @@ mod frame;
 mod handshake;
 pub mod http;
 mod hub;
+mod local;
 mod socket;
 
 pub use channel::Channel;
 pub use faults::Network;
 pub use hub::{Hub, HubEvent, LinkId};
+pub use local::{listen_locally, remove_dead_socket};
 pub use socket::{claim_lab_number, has_address, listen, require_address};
 
 #[derive(Debug, thiserror::Error)]

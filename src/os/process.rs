@@ -191,6 +191,13 @@ impl Stat {
         self.0.get(field - 3)?.parse().ok()
     }
 
+    /// To a clock tick.
+    pub fn age(&self) -> Option<Duration> {
+        let ticks_per_s = nix::unistd::sysconf(nix::unistd::SysconfVar::CLK_TCK).ok()??;
+        let born = Duration::from_millis((self.number(22)? * 1000).checked_div(ticks_per_s as u64)?);
+        Some(Duration::from(nix::time::ClockId::CLOCK_BOOTTIME.now().ok()?).saturating_sub(born))
+    }
+
     pub fn is_paused(&self) -> bool {
         self.0.first().is_some_and(|state| state == "T" || state == "t")
     }

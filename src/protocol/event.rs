@@ -131,6 +131,14 @@ pub enum Event {
         text: String,
         by: String,
     },
+    Ordered {
+        order: String,
+        by: String,
+    },
+    OrderFailed {
+        order: String,
+        cause: String,
+    },
 }
 
 /// How much of the table an owner fills.
@@ -190,7 +198,7 @@ impl Event {
             | Self::Disconnected { .. }
             | Self::LoggedOff { .. } => "warning",
             Self::LockDeleted { .. } => "warning",
-            Self::ReplicationLost { .. } => "error",
+            Self::ReplicationLost { .. } | Self::OrderFailed { .. } => "error",
             Self::ReplicaUnused { .. } | Self::ReplicatorRefused { .. } | Self::Cluster { .. } | Self::Fault { .. } => {
                 "warning"
             }
@@ -324,6 +332,8 @@ impl fmt::Display for Event {
             }
             Self::Cluster { text } => write!(out, "Cluster: {text}."),
             Self::Fault { text, by } => write!(out, "Fault by {by}: {text}."),
+            Self::Ordered { order, by } => write!(out, "{order} was ordered by {by}."),
+            Self::OrderFailed { order, cause } => write!(out, "{order} has failed: {cause}."),
             Self::LockRequest(item) => {
                 write!(
                     out,

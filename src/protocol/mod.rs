@@ -4,6 +4,7 @@ pub mod dialog;
 pub mod dispatch;
 pub mod enqueue;
 pub mod event;
+pub mod health;
 pub mod job;
 pub mod operator;
 pub mod program;
@@ -15,4 +16,4 @@ pub mod update;
 pub use role::{Role, WorkKind};
 
 /// Starts every frame. Raise it whenever a type below this module changes its encoding.
-pub const VERSION: u8 = 1;
+pub const VERSION: u8 = 2;

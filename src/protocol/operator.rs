@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::dispatch::HoldReason;
 use super::event::Share;
+use super::health::{Health, Steering};
 use super::job::{Job, JobDefinition, JobLine};
 use super::program::Selection;
 use super::replication::ServerStatus;
@@ -43,6 +44,9 @@ pub enum Order {
     },
     /// The host of the start service that an address leads to, and its clock.
     Whereabouts,
+    /// A start or stop that is answered before it is done.
+    Steer(Steering),
+    Health,
 }
 
 /// An operator's change to the lock table.
@@ -61,6 +65,8 @@ pub enum Intervention {
 pub enum Inquiry {
     WorkProcesses,
     Load,
+    /// Counts 1 if it is registered with the message server.
+    Attached,
     Users {
         after: Option<SessionId>,
     },
@@ -167,6 +173,7 @@ pub enum Response {
     },
     ServerStatus(ServerStatus),
     History(bool),
+    Health(Health),
     /// No lines: the cursor is at the end.
     Journal {
         lines: Vec<String>,

@@ -232,7 +232,7 @@ fn command(first: &Word, rest: &[Word]) -> Result<Statement, Fault> {
 fn unknown_command(first: &Word, rest: &[Word], tree: &clap::Command) -> Fault {
     let word = first.text.as_str();
     let is_verb = |word: &str| VERBS.iter().any(|usage| usage.name == word);
-    let hint = if ["run", "shell", "demo", "web", "lesson", "explore", "help", "exit"].contains(&word) {
+    let hint = if ["run", "shell", "demo", "web", "lesson", "explore", "sapcontrol", "help", "exit"].contains(&word) {
         "it works only on the command line or in the shell".into()
     } else if is_verb(word) {
         format!("a session does that: write `SESSION: {word} …`")

@@ -14,6 +14,7 @@ mod work_process;
 use std::process::ExitCode;
 
 pub use self::launch::{Launch, report};
+pub use self::start_service::{StartService, WebService};
 pub use self::starts::last_start;
 use crate::landscape::{Instance, System};
 use crate::os::presence::Presence;
@@ -26,11 +27,11 @@ pub struct Identity {
     pub presence: Presence,
 }
 
-/// The `main` of a process that [`Launch::spawn`] started.
-pub fn serve(launch: &Launch, manage_cluster: fn(Identity) -> anyhow::Result<()>) -> ExitCode {
+/// The `main` of a process that [`Launch::spawn`] started. The two functions come from modules above this one.
+pub fn serve(launch: &Launch, manage_cluster: fn(Identity) -> anyhow::Result<()>, sapcontrol: WebService) -> ExitCode {
     crate::os::process::detach();
     let served = launch.become_it().and_then(|identity| match launch.role {
-        Role::StartService => start_service::run(identity),
+        Role::StartService => start_service::run(identity, sapcontrol),
         Role::ClusterManager => manage_cluster(identity),
         Role::EnqueueServer => enqueue_server::run(&identity),
         Role::Replicator => replicator::run(&identity),

@@ -3,18 +3,15 @@
 use std::net::TcpListener;
 use std::sync::Arc;
 
-use http_body_util::{BodyExt, Full, Limited};
-use hyper::body::{Bytes, Incoming};
-use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HOST, HeaderName, HeaderValue, ORIGIN};
-use hyper::{Method, Request, Response, StatusCode};
+use hyper::header::{AUTHORIZATION, HOST, ORIGIN};
+use hyper::{Method, StatusCode};
 use serde_json::{Value, json};
 
 use super::access::Door;
 use super::api::{Console, Forbidden};
+use crate::link::http::{self, Limits, Responder, WebRequest};
 
-const MAX_CONNECTIONS: usize = 256;
-const WORKERS: usize = 64;
-const MAX_BODY_BYTES: usize = 64 << 10;
+const LIMITS: Limits = Limits { connections: 256, workers: 64, body_bytes: 64 << 10 };
 
 macro_rules! assets {
     ($($name:literal)*) => { &[$(($name, include_str!(concat!("assets/", $name)))),*] };
@@ -32,31 +29,27 @@ const HEADERS: [(&str, &str); 4] = [
     ("cache-control", "no-store"),
 ];
 
+/// The status, the content's type, and the content.
+type Reply = (StatusCode, &'static str, String);
+
 pub fn serve(listener: TcpListener, door: Door, console: Arc<Console>) -> std::io::Result<()> {
-    let door = Arc::new(door);
-    crate::link::http::serve(listener, MAX_CONNECTIONS, WORKERS, move |request| {
-        respond(request, door.clone(), console.clone())
+    http::serve(vec![listener.into()], LIMITS, move |request, responder| {
+        let (status, kind, text) = respond(request, &door, &console);
+        let add = |responder: Responder, (name, value)| responder.with_header(name, value);
+        HEADERS.into_iter().fold(responder, add).whole(status, kind, text);
     })
 }
 
-fn response(status: StatusCode, kind: &'static str, body: impl Into<Bytes>) -> Response<Full<Bytes>> {
-    let mut response = Response::new(Full::new(body.into()));
-    *response.status_mut() = status;
-    let headers = HEADERS.map(|(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value)));
-    response.headers_mut().extend(headers.into_iter().chain([(CONTENT_TYPE, HeaderValue::from_static(kind))]));
-    response
+fn as_json(status: StatusCode, value: &Value) -> Reply {
+    (status, "application/json", value.to_string())
 }
 
-fn as_json(status: StatusCode, value: &Value) -> Response<Full<Bytes>> {
-    response(status, "application/json", value.to_string())
-}
-
-fn refusal(status: StatusCode, message: &str) -> Response<Full<Bytes>> {
+fn refusal(status: StatusCode, message: &str) -> Reply {
     as_json(status, &json!({ "result": "error", "message": message }))
 }
 
 /// The assets hold nothing of the lab. The page comes without a token too, since it takes that out of the address bar.
-fn asset(path: &str, is_admitted: bool) -> Response<Full<Bytes>> {
+fn asset(path: &str, is_admitted: bool) -> Reply {
     let name = path.strip_prefix('/').filter(|name| !name.is_empty()).unwrap_or("index.html");
     let Some((_, text)) = ASSETS.iter().find(|(known, _)| *known == name) else {
         return refusal(StatusCode::NOT_FOUND, "there is no such page");
@@ -67,11 +60,11 @@ fn asset(path: &str, is_admitted: bool) -> Response<Full<Bytes>> {
         Some("svg") => (StatusCode::OK, "image/svg+xml"),
         _ => (if is_admitted { StatusCode::OK } else { StatusCode::UNAUTHORIZED }, "text/html; charset=utf-8"),
     };
-    response(status, kind, *text)
+    (status, kind, text.to_string())
 }
 
-async fn respond(request: Request<Incoming>, door: Arc<Door>, console: Arc<Console>) -> Response<Full<Bytes>> {
-    let header = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
+fn respond(WebRequest { head, body, .. }: WebRequest, door: &Door, console: &Console) -> Reply {
+    let header = |name| head.headers.get(name).map(|value| value.to_str().unwrap_or_default());
     let host = header(HOST).unwrap_or_default();
     if !door.is_called(host) {
         return refusal(StatusCode::FORBIDDEN, "the console is not known by this name; use the link as it was printed");
@@ -79,11 +72,11 @@ async fn respond(request: Request<Incoming>, door: Arc<Door>, console: Arc<Conso
     if header(ORIGIN).is_some_and(|origin| origin.strip_prefix("http://") != Some(host)) {
         return refusal(StatusCode::FORBIDDEN, "another site cannot use the console");
     }
-    let seat = |token: Option<&str>| console.tokens.seat(token?, &door);
-    let seat = match (request.method(), request.uri().path()) {
+    let seat = |token: Option<&str>| console.tokens.seat(token?, door);
+    let seat = match (&head.method, head.uri.path()) {
         (&Method::POST, "/api") => seat(header(AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer "))),
         (&Method::GET | &Method::HEAD, path) if path != "/api" => {
-            let mut pairs = request.uri().query().unwrap_or_default().split('&');
+            let mut pairs = head.uri.query().unwrap_or_default().split('&');
             return asset(path, seat(pairs.find_map(|pair| pair.strip_prefix("token="))).is_some());
         }
         _ => return refusal(StatusCode::METHOD_NOT_ALLOWED, "use GET for the page, and POST for /api"),
@@ -91,17 +84,14 @@ async fn respond(request: Request<Incoming>, door: Arc<Door>, console: Arc<Conso
     let Some(seat) = seat else {
         return refusal(StatusCode::UNAUTHORIZED, "the token is wrong; open the link that `enqlab web` has printed");
     };
-    let Ok(body) = Limited::new(request.into_body(), MAX_BODY_BYTES).collect().await else {
-        return refusal(StatusCode::PAYLOAD_TOO_LARGE, "the request is cut short, or longer than 64 KB");
+    let call = match body.map(|body| serde_json::from_slice(&body)) {
+        Ok(Ok(call)) => call,
+        Ok(Err(error)) => return refusal(StatusCode::BAD_REQUEST, &format!("the request cannot be read: {error}")),
+        Err(cause) => return refusal(StatusCode::PAYLOAD_TOO_LARGE, &cause),
     };
-    let call = match serde_json::from_slice(&body.to_bytes()) {
-        Ok(call) => call,
-        Err(error) => return refusal(StatusCode::BAD_REQUEST, &format!("the request cannot be read: {error}")),
-    };
-    match tokio::task::spawn_blocking(move || console.answer(seat, call)).await {
-        Ok(Ok(value)) => as_json(StatusCode::OK, &value),
-        Ok(Err(error)) if error.is::<Forbidden>() => refusal(StatusCode::FORBIDDEN, &error.to_string()),
-        Ok(Err(error)) => refusal(StatusCode::BAD_REQUEST, &format!("{error:#}")),
-        Err(_) => refusal(StatusCode::INTERNAL_SERVER_ERROR, "the console is ending"),
+    match console.answer(seat, call) {
+        Ok(value) => as_json(StatusCode::OK, &value),
+        Err(error) if error.is::<Forbidden>() => refusal(StatusCode::FORBIDDEN, &error.to_string()),
+        Err(error) => refusal(StatusCode::BAD_REQUEST, &format!("{error:#}")),
     }
 }

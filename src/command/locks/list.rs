@@ -46,12 +46,19 @@ pub struct Selection {
 
 /// A page at a time, so that the start service needs no more memory for a full table.
 pub fn for_each_entry(operator: &mut Operator, mut visit: impl FnMut(Entry)) -> Result<()> {
+    try_each_entry(operator, |entry| {
+        visit(entry);
+        Ok(())
+    })
+}
+
+pub fn try_each_entry(operator: &mut Operator, mut visit: impl FnMut(Entry) -> Result<()>) -> Result<()> {
     let mut cursor = Some(0);
     while let Some(at) = cursor {
         let Response::Locks { entries, next } = operator.ask(&Order::Locks { cursor: at })? else {
             return Err(unexpected());
         };
-        entries.into_iter().for_each(&mut visit);
+        entries.into_iter().try_for_each(&mut visit)?;
         cursor = next;
     }
     Ok(())

@@ -9,7 +9,7 @@ use clap::{Args, Subcommand};
 use serde::Serialize;
 use serde_json::json;
 
-pub use self::list::{Judge, for_each_entry};
+pub use self::list::{Judge, for_each_entry, try_each_entry};
 use super::Format::{Flag, Millis, Text};
 use super::log::read_journal;
 use super::report::timestamp;
@@ -101,7 +101,7 @@ pub struct Overflow {
     pub largest_owners: Vec<Share>,
 }
 
-pub(super) fn statistics(operator: &mut Operator) -> Result<Statistics> {
+pub fn statistics(operator: &mut Operator) -> Result<Statistics> {
     let Response::Statistics(statistics) = operator.ask(&Order::Statistics)? else { return Err(unexpected()) };
     Ok(*statistics)
 }

@@ -1,42 +1,70 @@
-//! The start service's web server, on port 5NN13.
+//! The start service's web server, on port 5NN13 and on request on a Unix socket.
 
+use std::net::SocketAddrV4;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use http_body_util::Full;
-use hyper::body::{Bytes, Incoming};
-use hyper::header::{CONTENT_TYPE, HeaderValue};
-use hyper::{Method, Request, Response, StatusCode};
+use hyper::{Method, StatusCode};
 
 use super::metrics;
+use super::orders::Operator;
 use super::supervisor::Supervisor;
-use crate::landscape::Service;
+use crate::landscape::{Instance, Service, System};
 use crate::link;
+use crate::link::http::{self, Limits, PLAIN, Responder, WebRequest};
+use crate::protocol::event::Event;
+use crate::protocol::operator::{Order, Response};
 use crate::server::Identity;
 
-const MAX_CONNECTIONS: usize = 64;
-const WORKERS: usize = 4;
+/// A megabyte holds about 2,500 locks to remove.
+const LIMITS: Limits = Limits { connections: 64, workers: 16, body_bytes: 1 << 20 };
+const METRICS: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-pub fn start(supervisor: Arc<Supervisor>) -> Result<()> {
-    let Identity { system, instance, .. } = &supervisor.identity;
-    let address = system.address(instance, Service::Http);
-    let socket = link::listen(address).with_context(|| format!("cannot listen on {address}"))?;
-    Ok(link::http::serve(socket.into(), MAX_CONNECTIONS, WORKERS, move |request| respond(request, supervisor.clone()))?)
+/// Answers all but `/metrics`.
+pub type WebService = fn(&StartService, WebRequest, Responder);
+
+/// What the web service may do with the start service that it is part of.
+#[derive(Clone)]
+pub struct StartService(Arc<Supervisor>);
+
+impl StartService {
+    /// With each instance where it is now.
+    pub fn system(&self) -> System {
+        let mut system = self.0.identity.system.clone();
+        system.follow_moves();
+        system
+    }
+
+    pub fn instance<'a>(&self, system: &'a System) -> &'a Instance {
+        &system.landscape.instances[usize::from(self.0.identity.instance.id.0)]
+    }
+
+    pub fn obey(&self, order: &Order) -> Result<Response> {
+        Operator::new(&self.0).obey(order)
+    }
+
+    pub fn log(&self, event: Event) {
+        self.0.log(event);
+    }
 }
 
-async fn respond(request: Request<Incoming>, supervisor: Arc<Supervisor>) -> Response<Full<Bytes>> {
-    let (status, text) = match (request.method(), request.uri().path()) {
-        (&Method::GET | &Method::HEAD, "/metrics") => {
-            match tokio::task::spawn_blocking(move || metrics::render(&supervisor)).await {
-                Ok(text) => (StatusCode::OK, text),
-                Err(_) => (StatusCode::INTERNAL_SERVER_ERROR, String::new()),
-            }
-        }
-        (_, "/metrics") => (StatusCode::METHOD_NOT_ALLOWED, "Use GET.\n".into()),
-        _ => (StatusCode::NOT_FOUND, "There is only /metrics.\n".into()),
+pub fn start(supervisor: Arc<Supervisor>, web_service: WebService) -> Result<()> {
+    let Identity { system, instance, .. } = &supervisor.identity;
+    // A cluster's host has an address besides the instance's.
+    let mut addresses = vec![system.instance_address(instance), *system.address(instance, Service::Control).ip()];
+    addresses.dedup();
+    let listen = |address| {
+        let address = SocketAddrV4::new(address, system.landscape.port(instance, Service::Http));
+        link::listen(address).with_context(|| format!("cannot listen on {address}"))
     };
-    let mut response = Response::new(Full::from(text));
-    *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8"));
-    response
+    let local = system.unix_socket(instance).map(|path| link::listen_locally(&path));
+    let sockets = addresses.into_iter().map(listen).chain(local).collect::<Result<_>>()?;
+    let service = StartService(supervisor);
+    Ok(http::serve(sockets, LIMITS, move |request, responder| match (&request.head.method, request.head.uri.path()) {
+        (&Method::GET | &Method::HEAD, "/metrics") => {
+            responder.whole(StatusCode::OK, METRICS, metrics::render(&service.0))
+        }
+        (_, "/metrics") => responder.whole(StatusCode::METHOD_NOT_ALLOWED, PLAIN, "Use GET.\n".into()),
+        _ => web_service(&service, request, responder),
+    })?)
 }

@@ -5,6 +5,7 @@ mod database_orders;
 mod http;
 mod metrics;
 mod orders;
+mod steering;
 mod supervisor;
 
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+pub use self::http::{StartService, WebService};
 use self::orders::Operator;
 use self::supervisor::Supervisor;
 use super::{Identity, launch};
@@ -24,7 +26,7 @@ use crate::protocol::operator::{Order, Response};
 const OPERATOR_IDLE: Duration = Duration::from_secs(60);
 const FOLDER_CHECK: Duration = Duration::from_secs(2);
 
-pub fn run(identity: Identity) -> Result<()> {
+pub fn run(identity: Identity, sapcontrol: WebService) -> Result<()> {
     let signals = Signals::new()?;
     let mut hub = Hub::new(&identity.system.secret)?;
     let address = identity.system.address(&identity.instance, Service::Control);
@@ -39,7 +41,7 @@ pub fn run(identity: Identity) -> Result<()> {
     let tether = identity.system.tether.map(Handle::open).transpose()?;
     tether.iter().try_for_each(|tether| hub.watch(tether))?;
     let supervisor = Supervisor::new(identity)?;
-    http::start(supervisor.clone())?;
+    http::start(supervisor.clone(), sapcontrol)?;
     tracing::info!(pid = std::process::id(), "start service listens on {address}");
     launch::report(Ok(()));
     let mut events = Vec::new();
@@ -73,8 +75,10 @@ pub fn run(identity: Identity) -> Result<()> {
                 .filter_map(|occupant| presence.handle(occupant))
                 .for_each(|handle| handle.signal(Signal::SIGCONT));
             supervisor.retire()?;
+            let Identity { system, instance, .. } = &supervisor.identity;
+            system.unix_socket(instance).map(std::fs::remove_file);
             if abandoned {
-                let _ = std::fs::remove_dir_all(supervisor.identity.system.folder.path());
+                let _ = std::fs::remove_dir_all(system.folder.path());
             }
             return Ok(());
         }

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 
-use super::database_orders;
 use super::supervisor::Supervisor;
+use super::{database_orders, steering};
 use crate::enqueue::{self, Store};
 use crate::journal::Journal;
 use crate::landscape::{InstanceKind, SegmentKind, Service};
@@ -43,6 +43,10 @@ impl<'a> Operator<'a> {
             Order::Start => Response::Changed(self.supervisor.start()?),
             Order::Stop => Response::Changed(self.supervisor.stop()?),
             Order::Shutdown => Response::Changed(self.supervisor.retire()?),
+            Order::Steer(ref steering) => {
+                steering::accept(self.supervisor, steering).map(|()| Response::Changed(true))?
+            }
+            Order::Health => Response::Health(steering::health(self.supervisor)),
             Order::Processes => self.processes(),
             Order::Dispatcher(ref inquiry) => self.inquire(inquiry)?,
             Order::Database(ref order) => {
@@ -116,7 +120,7 @@ impl<'a> Operator<'a> {
         }
     }
 
-    fn ask_server(&self, message: &ToEnqueueServer, patience: Duration) -> Result<FromEnqueueServer> {
+    pub fn ask_server(&self, message: &ToEnqueueServer, patience: Duration) -> Result<FromEnqueueServer> {
         let system = &self.supervisor.identity.system;
         let server = Channel::connect(
             system.address(system.landscape.enqueue_instance(), Service::Enqueue),

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
+use super::steering::Helm;
 use crate::database::{self, Database};
 use crate::journal::Journal;
 use crate::landscape::System;
@@ -16,6 +17,7 @@ use crate::os::{clock, segment};
 use crate::protocol::Role;
 use crate::protocol::enqueue::Route;
 use crate::protocol::event::Event;
+use crate::protocol::health::Condition;
 use crate::protocol::operator::{JournalKind, Process};
 use crate::server::{Identity, Launch};
 
@@ -28,6 +30,7 @@ const RESTART_PAUSE: Duration = Duration::from_millis(500);
 
 pub struct Supervisor {
     pub identity: Identity,
+    pub helm: Helm,
     /// Held for the whole of a start or stop, so that they do not overlap.
     state: Mutex<State>,
 }
@@ -43,7 +46,7 @@ struct State {
 impl Supervisor {
     /// Takes over whatever an earlier start service left running.
     pub fn new(identity: Identity) -> Result<Arc<Self>> {
-        let supervisor = Arc::new(Self { identity, state: Mutex::default() });
+        let supervisor = Arc::new(Self { identity, helm: Helm::default(), state: Mutex::default() });
         let mut state = supervisor.state();
         for (process, handle) in supervisor.handles().into_iter().filter(|(process, _)| !process.role.is_work_process())
         {
@@ -116,6 +119,10 @@ impl Supervisor {
         if state.retired {
             bail!("the lab is going down");
         }
+        self.helm.during(Condition::Starting, || self.start_missing(&mut state))
+    }
+
+    fn start_missing(self: &Arc<Self>, state: &mut State) -> Result<bool> {
         let Identity { system, instance, .. } = &self.identity;
         crate::link::require_address(system, instance)?;
         let central = system.landscape.message_instance().id == instance.id;
@@ -132,9 +139,9 @@ impl Supervisor {
             self.database()?.hold_updates(true, clock::wall_us())?;
         }
         for &role in &missing {
-            if let Err(error) = self.end(&mut state, role).and_then(|_| self.launch(&mut state, role)) {
+            if let Err(error) = self.end(state, role).and_then(|_| self.launch(state, role)) {
                 for &role in &missing {
-                    self.end(&mut state, role)?;
+                    self.end(state, role)?;
                 }
                 return Err(error);
             }
@@ -192,7 +199,7 @@ impl Supervisor {
         if self.runs(Role::Dispatcher) {
             self.log_table_lost();
         }
-        self.stop_with(&mut state, Signal::SIGTERM)
+        self.helm.during(Condition::Stopping, || self.stop_with(&mut state, Signal::SIGTERM))
     }
 
     /// Stops the instance for good. The whole system is going, so its locks need no clearing.

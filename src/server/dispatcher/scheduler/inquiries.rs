@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Scheduler;
+use super::{MessageServer, Scheduler};
 use crate::lock::SessionId;
 use crate::protocol::WorkKind;
 use crate::protocol::dispatch::{Errand, HoldReason};
@@ -68,6 +68,7 @@ impl Scheduler {
                 self.watch_after(Some(Duration::ZERO));
                 self.sessions.back_date(&user, Duration::from_micros(by_us))
             }
+            Inquiry::Attached => matches!(self.message_server, MessageServer::Registered(_)).into(),
             Inquiry::LookForJobs => {
                 self.wants_look = true;
                 1
