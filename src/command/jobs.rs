@@ -227,11 +227,14 @@ fn start(
     if arguments.wait && !is_awake {
         bail!("{0} is not running; `enqlab start {0}` starts it", servers[0].name);
     }
+    // Due at once, whichever machine looks.
+    let clocks = running.each(servers.iter().copied(), |operator| Ok(operator.wall_us()));
+    let now_us = clocks.into_iter().filter_map(|(_, time)| time.ok()).min().unwrap_or_else(clock::wall_us);
     let definition = JobDefinition {
         call: arguments.invocation.checked(&running.system, folder.as_deref())?,
         caller: Caller { holder: Holder::new(&arguments.user, arguments.client, "").map_err(BadInput)?, folder },
         target: target.map(|target| target.name.clone()),
-        planned_us: arguments.at.as_deref().map_or(Ok(clock::wall_us()), parse_moment).map_err(BadInput)?,
+        planned_us: arguments.at.as_deref().map_or(Ok(now_us), parse_moment).map_err(BadInput)?,
         period_us: arguments.every.map(|period| period.as_micros() as u64),
     };
     let id = define(running, operator, definition, !arguments.hold)?;
@@ -253,7 +256,7 @@ fn start(
     let when =
         arguments.at.as_ref().map(|_| format!(" for {}", planned.strftime("%Y-%m-%d %H:%M:%S"))).unwrap_or_default();
     let mut report = Report::done(format!("Job {id} is defined{when}; `jobs log {id}` shows how it fares."));
-    let is_past = arguments.at.is_some() && job.definition.planned_us + 1_000_000 < clock::wall_us();
+    let is_past = arguments.at.is_some() && job.definition.planned_us + 1_000_000 < now_us;
     report.warnings.extend(is_past.then(|| "that time has passed, so it is due now".into()));
     report.warnings.extend((!is_awake).then(|| format!("it waits until {} runs", servers[0].name)));
     let looks = servers.iter().filter_map(|instance| instance.settings.batch_time).min();

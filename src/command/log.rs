@@ -14,7 +14,6 @@ use super::{Column, Report, filters, unexpected};
 use crate::journal::Record;
 use crate::lab::{Operator, Running};
 use crate::lock::InstanceId;
-use crate::os::clock;
 use crate::protocol::event::Event;
 use crate::protocol::operator::{Cursor, JournalKind, Order, Response};
 
@@ -96,26 +95,26 @@ pub fn run(running: &Running, wanted: &Arguments, followed: &mut Bookmarks) -> R
         *bookmarks = Bookmarks { cursors: HashMap::new(), secret: running.system.secret.bytes().into() };
     }
     let cursor = |journal| bookmarks.cursors.get(&journal).copied().unwrap_or_default();
-    let (answers, report) =
-        gather(running, |operator| read_on(operator, JournalKind::SystemLog, cursor(Some(operator.instance.id))));
-    let of_lab =
-        read_on(&mut running.any_operator(), JournalKind::Lab, cursor(None)).ok().filter(|_| wanted.on.is_none());
+    let read = |operator: &mut Operator, journal, of| {
+        let (mut records, next) = read_on(operator, journal, cursor(of))?;
+        let oldest_us = wanted.since.map_or(0, |since| operator.wall_us().saturating_sub(since.as_micros() as u64));
+        records.retain(|record| record.time_us >= oldest_us);
+        Ok((records, next))
+    };
+    let (answers, report) = gather(running, |operator| read(operator, JournalKind::SystemLog, Some(operator.instance.id)));
+    let of_lab = read(&mut running.any_operator(), JournalKind::Lab, None).ok().filter(|_| wanted.on.is_none());
     let journals = answers
         .into_iter()
         .filter(|(instance, _)| is_on(instance.id))
         .map(|(instance, read)| (Some(instance.id), read));
-    let (oldest_us, grep) = (
-        wanted.since.map_or(0, |since| clock::wall_us().saturating_sub(since.as_micros() as u64)),
-        wanted.grep.as_ref().map(|text| format!("*{text}*")),
-    );
+    let grep = wanted.grep.as_ref().map(|text| format!("*{text}*"));
     let rank = |severity: &str| SEVERITIES.iter().position(|known| known.eq_ignore_ascii_case(severity));
     let mut rows = Vec::new();
     for (instance, (records, cursor)) in journals.chain(of_lab.map(|read| (None, read))) {
         bookmarks.cursors.insert(instance, cursor);
         for Record { time_us, pid, event, .. } in records {
             let (severity, text) = (event.severity(), event.to_string());
-            if time_us >= oldest_us
-                && rank(severity) >= wanted.severity.as_deref().and_then(rank)
+            if rank(severity) >= wanted.severity.as_deref().and_then(rank)
                 && filters::fits(&grep, &text)
             {
                 rows.push(Row {

@@ -63,7 +63,7 @@ pub fn run(running: &Running, arguments: &Arguments) -> Result<Report> {
         )
     };
     let report = match &arguments.action {
-        None => return list(operator, arguments),
+        None => return list(running, operator, arguments),
         Some(Action::Repeat(choice)) => moved(DatabaseOrder::RepeatUpdates { choice: chosen(choice), by }, "Started")?,
         Some(Action::Delete(choice)) => moved(DatabaseOrder::DeleteUpdates { choice: chosen(choice), by }, "Deleted")?,
         Some(switch) => {
@@ -97,7 +97,7 @@ pub fn requests(operator: &mut Operator) -> Result<(Vec<UpdateRequest>, bool)> {
     }
 }
 
-fn list(operator: &mut Operator, wanted: &Arguments) -> Result<Report> {
+fn list(running: &Running, operator: &mut Operator, wanted: &Arguments) -> Result<Report> {
     #[derive(Serialize)]
     struct Row {
         id: String,
@@ -141,13 +141,12 @@ fn list(operator: &mut Operator, wanted: &Arguments) -> Result<Report> {
             .join(", "),
         message,
     };
-    let ((requests, is_active), now_us) = (requests(operator)?, crate::os::clock::wall_us());
+    let (requests, is_active) = requests(operator)?;
+    let older_than = wanted.older_than.map(|least| (least, running.update_ages(&requests)));
     let passes = |request: &UpdateRequest| {
         filters::fits(&wanted.user, request.caller.holder.user())
             && filters::fits(&wanted.state, request.state.shown())
-            && wanted
-                .older_than
-                .is_none_or(|least| u128::from(now_us.saturating_sub(request.created_us)) >= least.as_micros())
+            && older_than.as_ref().is_none_or(|(least, age)| age(request) >= *least)
     };
     let rows: Vec<Row> = requests.into_iter().filter(passes).map(row).collect();
     let held = rows

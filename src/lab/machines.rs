@@ -1,19 +1,21 @@
 //! One machine's part of a system on several. Each machine has a lab of its own, which knows only its own
 //! processes; what runs elsewhere, it asks the start services.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 
 use super::storage::Control;
-use super::{Lab, Plan, Running, living};
+use super::{Lab, Operator, Plan, Running, living};
 use crate::landscape::{HostId, Instance, InstanceKind, Machines, Origin, Secret, Service, System};
 use crate::link::{Channel, LinkError, has_address, require_address};
 use crate::os::clock;
 use crate::os::presence::Presence;
 use crate::protocol::Role;
 use crate::protocol::operator::{Order, Process, Response};
+use crate::protocol::update::UpdateRequest;
 use crate::source::BadInput;
 
 /// The other machines need not be up yet.
@@ -108,11 +110,18 @@ fn find_by_profile<'a>(system: &'a System, profile: &str) -> Result<&'a Instance
     Ok(system.landscape.find(name).or_else(|_| system.landscape.find(name.split('_').next().unwrap_or(name)))?)
 }
 
-/// What a start service says about its machine.
-pub struct Whereabouts {
-    host: HostId,
-    /// How far its clock is ahead of this machine's, at the least.
-    pub ahead_us: i64,
+impl Operator<'_> {
+    /// The host that the instance's address leads to, and its time of day.
+    fn whereabouts(&mut self) -> Option<(HostId, u64)> {
+        let Ok(Response::Whereabouts { host, wall_us }) = self.ask(&Order::Whereabouts) else { return None };
+        Some((HostId(host), wall_us))
+    }
+
+    /// The time by the instance's own clock, for the age of what it has stamped.
+    pub fn wall_us(&mut self) -> u64 {
+        let remote = self.system.machines.is_some().then(|| self.whereabouts()).flatten();
+        remote.map_or_else(clock::wall_us, |(_, wall_us)| wall_us)
+    }
 }
 
 impl Running<'_> {
@@ -124,17 +133,20 @@ impl Running<'_> {
         }
     }
 
-    pub fn whereabouts(&self, instance: &Instance) -> Option<Whereabouts> {
-        let (mut operator, before_us) = (self.operator(instance), clock::wall_us());
-        let Ok(Response::Whereabouts { host, wall_us }) = operator.ask(&Order::Whereabouts) else { return None };
-        let nearest_us = wall_us.max(before_us).min(clock::wall_us());
-        Some(Whereabouts { host: HostId(host), ahead_us: wall_us.wrapping_sub(nearest_us) as i64 })
+    fn whereabouts(&self, instance: &Instance) -> Option<HostId> {
+        self.operator(instance).whereabouts().map(|(host, _)| host)
     }
 
-    /// The time by an instance's own clock, for the age of what it has stamped.
-    pub fn wall_us(&self, instance: &Instance) -> u64 {
-        let remote = self.system.machines.as_ref().and_then(|_| self.whereabouts(instance));
-        clock::wall_us().saturating_add_signed(remote.map_or(0, |remote| remote.ahead_us))
+    /// Gives the age of each of these update requests, by the clock of the instance that has committed it.
+    pub fn update_ages(&self, requests: &[UpdateRequest]) -> impl Fn(&UpdateRequest) -> Duration + use<> {
+        let instances = self.system.landscape.instances.iter();
+        let named = instances.filter(|instance| requests.iter().any(|request| request.instance == instance.name));
+        let times = self.each(named, |operator| Ok(operator.wall_us())).into_iter();
+        let times: HashMap<_, _> = times.filter_map(|(at, time)| Some((at.name.clone(), time.ok()?))).collect();
+        move |request| {
+            let now_us = times.get(&request.instance).copied().unwrap_or_else(clock::wall_us);
+            Duration::from_micros(now_us.saturating_sub(request.created_us))
+        }
     }
 
     /// Asks the clustered instances where they are now. One that does not answer is on an unknown host.
@@ -145,7 +157,7 @@ impl Running<'_> {
         let answers = self.each(movable, |operator| Ok(self.whereabouts(operator.instance)));
         let places: Vec<_> = answers.into_iter().map(|(instance, found)| (instance.id, found.ok().flatten())).collect();
         for (id, found) in places {
-            let host = found.and_then(|found| self.system.landscape.host(found.host)).cloned();
+            let host = found.and_then(|found| self.system.landscape.host(found)).cloned();
             match (host, &mut self.system.landscape.instances[usize::from(id.0)].host) {
                 (Some(host), place) => *place = host,
                 (None, place) => place.name = "?".into(),
@@ -186,7 +198,7 @@ impl Running<'_> {
         }
         let revived = self.revive(instance)?;
         if let Some(host) = host
-            && self.whereabouts(instance).map(|found| machines.of_host(found.host)) != Some(machines.of_host(host))
+            && self.whereabouts(instance).map(|found| machines.of_host(found)) != Some(machines.of_host(host))
         {
             let (name, host) = (&instance.name, self.system.landscape.host_name(host));
             return Err(anyhow!(

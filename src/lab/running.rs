@@ -25,7 +25,7 @@ pub struct Running<'a> {
 
 /// A connection to one instance's start service, made when it is first needed.
 pub struct Operator<'a> {
-    system: &'a System,
+    pub(super) system: &'a System,
     pub instance: &'a Instance,
     /// In place of the deadlines that suit each order.
     pub patience: Option<Duration>,

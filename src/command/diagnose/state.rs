@@ -12,7 +12,6 @@ use crate::lab::{Operator, Running};
 use crate::landscape::Service;
 use crate::link::Channel;
 use crate::lock::{InstanceId, SessionId, size};
-use crate::os::clock;
 use crate::protocol::dispatch::ToMessageServer;
 use crate::protocol::operator::{Order, Response};
 use crate::protocol::replication::ReplicationState;
@@ -228,7 +227,7 @@ fn suspect_locks(running: &Running, operator: &mut Operator, findings: &mut Vec<
 }
 
 fn update(running: &Running, requests: &[UpdateRequest], is_active: bool, findings: &mut Vec<Finding>) {
-    let age = |request: &UpdateRequest| Duration::from_micros(clock::wall_us().saturating_sub(request.created_us));
+    let age = running.update_ages(requests);
     let count = |states: &[UpdateState]| requests.iter().filter(|request| states.contains(&request.state)).count();
     let is_due = |request: &&UpdateRequest| {
         !matches!(request.state, UpdateState::Held | UpdateState::Error | UpdateState::ErrorV2)

@@ -14,7 +14,6 @@ use crate::command::{Column, Report, filters, unexpected};
 use crate::lab::{Operator, Running};
 use crate::landscape::Landscape;
 use crate::lock::{Entry, Mode, RequestMode, SessionId, Slot};
-use crate::os::clock;
 use crate::protocol::operator::{DatabaseOrder, Order, Response};
 
 #[derive(Clone, Debug, PartialEq, Args)]
@@ -81,7 +80,7 @@ impl Judge {
             Vec::new()
         };
         let jobs = jobs.into_iter().filter_map(|job| Some((job.runner?.1, job.id))).collect();
-        Self { jobs, now_us: clock::wall_us(), stale_age: landscape.enqueue_instance().settings.stale_age }
+        Self { jobs, now_us: operator.wall_us(), stale_age: landscape.enqueue_instance().settings.stale_age }
     }
 
     pub fn age(&self, entry: &Entry) -> Duration {

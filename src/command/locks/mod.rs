@@ -18,7 +18,6 @@ use super::{Body, Column, Progress, Report, filters, unexpected};
 use crate::lab::{Operator, Running};
 use crate::landscape::Landscape;
 use crate::lock::{Key, Mode, Symbols};
-use crate::os::clock;
 use crate::protocol::event::{Event, Share};
 use crate::protocol::operator::{JournalKind, Order, Response, Statistics, Wait};
 
@@ -163,7 +162,7 @@ fn waits(operator: &mut Operator, landscape: &Landscape) -> Result<Report> {
         Column("deadlock", "Deadlock", Flag),
     ];
     let Response::Waits(waits) = operator.ask(&Order::Waits)? else { return Err(unexpected()) };
-    let mut rows = Vec::new();
+    let (mut rows, now_us) = (Vec::new(), operator.wall_us());
     for Wait { waiter, blockers } in &waits {
         let in_cycle = blockers.iter().map(|blocker| blocker.in_cycle).chain([false]);
         let nobody = blockers.is_empty().then_some(None);
@@ -174,7 +173,7 @@ fn waits(operator: &mut Operator, landscape: &Landscape) -> Result<Report> {
                 mode: waiter.request.mode.to_string(),
                 name: waiter.request.key.name(),
                 argument: waiter.request.key.argument(),
-                waiting_ms: clock::wall_us().saturating_sub(waiter.since_us) / 1000,
+                waiting_ms: now_us.saturating_sub(waiter.since_us) / 1000,
                 holder: held.map(|held| held.holder.user().into()),
                 holder_instance: held.map(|held| landscape.name_of(held.holding.session.instance()).into()),
                 held_mode: held.map(|held| held.holding.mode),
