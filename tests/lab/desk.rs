@@ -102,22 +102,10 @@ fn a_long_listing_needs_little_memory_in_the_server_and_ends_quietly_with_its_re
     let lab = Lab::up("central --set enque/table_size=24MB");
     let mut user = lab.front_end();
     user.say("logon a \n a: call mass_lock count=20000 bundle=1000");
-    let status = format!("/proc/{}/status", lab.pid("start_service"));
-    let heap_kb = || -> u64 {
-        std::fs::read_to_string(&status)
-            .unwrap()
-            .split("RssAnon:")
-            .nth(1)
-            .unwrap()
-            .split_whitespace()
-            .next()
-            .unwrap()
-            .parse()
-            .unwrap()
-    };
-    let before = heap_kb();
+    let service = lab.pid("start_service");
+    let before = heap_kb(service);
     assert_eq!(rows(&lab.ok("locks")).len(), 20_000);
-    assert!(heap_kb() < before + 2000, "the entries alone take 4 MB");
+    assert!(heap_kb(service) < before + 2000, "the entries alone take 4 MB");
     for line in ["locks", "locks --csv", "locks --json"] {
         let mut child = lab.command(line).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         child.stdout.take().unwrap().read_exact(&mut [0; 100]).unwrap();
@@ -179,14 +167,6 @@ fn on_a_terminal_the_deletion_asks_first() {
         writeln!(terminal.master, "{answer}").unwrap();
         assert_eq!((terminal.child.wait().unwrap().code(), lab.list("locks", "name").len()), (Some(status), left));
     }
-}
-
-fn http(url: &str, request: &str) -> String {
-    let mut stream = std::net::TcpStream::connect(url.split('/').nth(2).unwrap()).unwrap();
-    let _ = stream.write_all(request.as_bytes());
-    let mut answer = String::new();
-    let _ = stream.read_to_string(&mut answer);
-    answer
 }
 
 #[test]

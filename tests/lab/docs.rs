@@ -45,6 +45,8 @@ fn every_example_works() {
                 }
                 "rhai" => lab.write(block.lines().next().unwrap().trim_start_matches("// "), block),
                 "toml" => lab.write("lock-objects.toml", block),
+                // The recipe needs a SOAP client, so `clients` runs it.
+                "bash" | "python" if path.ends_with("monitoring.md") => {}
                 _ => assert_eq!(language, "text", "{}", path.display()),
             }
             count += 1;

@@ -1,6 +1,7 @@
 //! Tests that start real labs, and use them as a user would.
 
 mod backup;
+mod clients;
 mod commits;
 mod console;
 mod costs;
@@ -23,6 +24,7 @@ mod programs;
 mod real_profiles;
 mod replication;
 mod routes;
+mod sapcontrol;
 mod scripts;
 mod sessions;
 mod sharing;

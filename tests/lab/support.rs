@@ -46,6 +46,20 @@ pub fn signal(pid: u32, signal: Signal) {
     }
 }
 
+pub fn heap_kb(pid: u32) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    status.split("RssAnon:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
+}
+
+/// The whole answer, with its head.
+pub fn http(url: &str, request: &str) -> String {
+    let mut stream = std::net::TcpStream::connect(url.split('/').nth(2).unwrap()).unwrap();
+    let _ = stream.write_all(request.as_bytes());
+    let mut answer = String::new();
+    let _ = std::io::Read::read_to_string(&mut stream, &mut answer);
+    answer
+}
+
 pub fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into()
 }
