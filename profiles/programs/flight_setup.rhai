@@ -10,6 +10,7 @@ execute(`CREATE TABLE IF NOT EXISTS sbook (
 let key = [sy.mandt, param("carrid", "LH"), param("connid", 400), param("fldate", "20270101")];
 let seats = param("seats", 100);
 execute("DELETE FROM sbook WHERE mandt = ? AND carrid = ? AND connid = ? AND fldate = ?", key);
-execute("INSERT OR REPLACE INTO sflight VALUES (?, ?, ?, ?, ?, 0)", key + [seats]);
+execute("DELETE FROM sflight WHERE mandt = ? AND carrid = ? AND connid = ? AND fldate = ?", key);
+execute("INSERT INTO sflight VALUES (?, ?, ?, ?, ?, 0)", key + [seats]);
 
 #{ seats: seats }

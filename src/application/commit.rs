@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::modules::{self, Failure};
 use super::session::Session;
 use super::stepping::Access;
-use crate::database::{Fate, Stored};
+use crate::database::{DatabaseError, Fate, Stored};
 use crate::lock::{OwnerId, Scope, Slot};
 use crate::os::{clock, failpoint};
 use crate::protocol::WorkKind;
@@ -89,10 +89,15 @@ impl Session {
         Outcome::SystemFailure(format!("the commit failed and was rolled back: {}", cause.to_string()))
     }
 
+    fn fail_in_database(&mut self, error: DatabaseError) -> Outcome {
+        let rolled_back = self.fail_commit(&error);
+        if let DatabaseError::InDoubt(_) = error { error.into() } else { rolled_back }
+    }
+
     fn commit_nothing(&mut self) -> Result<StepResult, Outcome> {
         self.confirm_locks()?;
         self.context.work.local = false;
-        self.kernel.commit_database().map_err(|error| self.fail_commit(error))?;
+        self.kernel.commit_database().map_err(|error| self.fail_in_database(error))?;
         Ok(committed(Commitment::NoModule))
     }
 
@@ -116,7 +121,7 @@ impl Session {
         self.confirm_locks()?;
         request.modules.retain(|module| module.v2);
         if request.modules.is_empty() {
-            self.kernel.commit_database().map_err(|error| self.fail_commit(error))?;
+            self.kernel.commit_database().map_err(|error| self.fail_in_database(error))?;
         } else {
             self.store(&request)?;
             self.kernel.dispatch(UpdateTask::V2(request.id));
@@ -177,6 +182,15 @@ impl Session {
             Ok(Stored::Yes) => Ok(()),
             Ok(Stored::Void) => {
                 Err(self.fail_commit("its locks were released by a recovery before the request was stored"))
+            }
+            Err(error @ DatabaseError::InDoubt(_)) => {
+                self.undelivered.push(Errand::SettleCommit(request.id));
+                if request.state == UpdateState::Released {
+                    return Err(self.fail_in_database(error));
+                }
+                // The request may be stored, and then it needs its locks.
+                self.context.requester.owners.renew(Scope::Update);
+                Err(error.into())
             }
             Err(error) => Err(self.fail_commit(error)),
         }

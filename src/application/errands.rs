@@ -2,11 +2,13 @@
 
 use super::Kernel;
 use super::session::Context;
-use crate::lock::{Scope, Verdict};
+use crate::database::Database;
+use crate::lock::{OwnerId, Scope, Verdict};
 use crate::protocol::dispatch::{Errand, SessionRef};
 use crate::protocol::enqueue::{Among, Cause, Operation, Requester, Ticket};
 use crate::protocol::event::Event;
 use crate::protocol::program::Caller;
+use crate::protocol::update::{UpdateState, UpdateTask};
 
 /// Says whether it is done.
 pub fn run(kernel: &Kernel, errand: Errand) -> bool {
@@ -14,6 +16,8 @@ pub fn run(kernel: &Kernel, errand: Errand) -> bool {
         Errand::Release { mut requester, operation } => kernel.deliver(&mut requester, &operation).is_some(),
         Errand::EndSession { session, cause, died } => end_session(kernel, &session, cause, died).is_some(),
         Errand::Recover { start, cause } => recover(kernel, start, cause).is_some(),
+        Errand::SettleCommit(update) => settle_commit(kernel, update).is_some(),
+        Errand::EndJob { .. } if !Database::exists_for(&kernel.system) => true,
         Errand::EndJob { session, figures, failure } => {
             let Ok(ended) =
                 kernel.database().and_then(|database| database.end_job(session, figures, failure.as_deref()))
@@ -47,6 +51,16 @@ fn end_session(kernel: &Kernel, session: &SessionRef, cause: Cause, died: Option
     Some(())
 }
 
+fn settle_commit(kernel: &Kernel, update: OwnerId) -> Option<()> {
+    release_unless_needed(kernel, &mut kernel.own_requester(), update)?;
+    match kernel.database().and_then(|database| database.update_state(update)).ok()? {
+        Some(UpdateState::Released) => kernel.dispatch(UpdateTask::V2(update)),
+        Some(_) => kernel.dispatch(UpdateTask::V1(update)),
+        None => {}
+    }
+    Some(())
+}
+
 fn recover(kernel: &Kernel, start: u32, cause: Cause) -> Option<()> {
     let mut requester = Requester::system(kernel.instance.id, start);
     kernel.deliver(&mut requester, &Operation::Announce { cause })?;
@@ -68,11 +82,16 @@ fn void_unfinished_commits(kernel: &Kernel, requester: &mut Requester, among: Am
     {
         after = heirs.last().copied();
         for update in heirs {
-            if kernel.database().and_then(|database| database.void_unless_needed(update)).ok()? {
-                kernel.deliver(requester, &Operation::ReleaseInherited { update, cause: Cause::CommitFailed })?;
-                kernel.log(Event::CommitVoided { update: update.to_string() });
-            }
+            release_unless_needed(kernel, requester, update)?;
         }
+    }
+    Some(())
+}
+
+fn release_unless_needed(kernel: &Kernel, requester: &mut Requester, update: OwnerId) -> Option<()> {
+    if kernel.database().and_then(|database| database.void_unless_needed(update)).ok()? {
+        kernel.deliver(requester, &Operation::ReleaseInherited { update, cause: Cause::CommitFailed })?;
+        kernel.log(Event::CommitVoided { update: update.to_string() });
     }
     Some(())
 }

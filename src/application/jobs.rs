@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use super::session::{Context, Session};
 use super::{Kernel, errands, programs};
+use crate::database::{Database, DatabaseError};
 use crate::lock::SessionId;
 use crate::protocol::dialog::Outcome;
 use crate::protocol::dispatch::{Done, Errand, ToDispatcher};
@@ -12,7 +13,18 @@ use crate::protocol::enqueue::Cause;
 use crate::protocol::job::JobFigures;
 
 pub fn run_due(kernel: &Rc<Kernel>, id: SessionId) -> Done {
+    if !Database::exists_for(&kernel.system) {
+        return Done::Batch { found_job: false, undelivered: Vec::new() };
+    }
     let claimed = kernel.database().and_then(|database| database.claim_job(&kernel.instance.name, id));
+    if let Err(DatabaseError::InDoubt(_)) = claimed {
+        // A job may now be active that nobody runs.
+        let failure = Some("the database went away as it was to start".into());
+        return Done::Batch {
+            found_job: false,
+            undelivered: vec![Errand::EndJob { session: id, figures: None, failure }],
+        };
+    }
     let Ok(Some(job)) = claimed.inspect_err(|error| tracing::error!("cannot look for jobs: {error}")) else {
         return Done::Batch { found_job: false, undelivered: Vec::new() };
     };

@@ -79,7 +79,7 @@ impl Kernel {
         }
         let patience = self.instance.settings.database_timeout;
         let distance = Distance { board: self.system.board.clone(), from: self.instance.host.id, patience };
-        let database = Database::open(&self.system.database_file(), patience)?.at(distance);
+        let database = Database::open_at(&self.system, distance)?;
         Ok(self.database.get_or_init(|| database))
     }
 

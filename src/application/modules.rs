@@ -26,7 +26,7 @@ pub enum Failure {
 impl From<DatabaseError> for Failure {
     fn from(error: DatabaseError) -> Self {
         match error {
-            DatabaseError::Unavailable(_) => Self::Unavailable(error.to_string()),
+            DatabaseError::Unavailable(_) | DatabaseError::InDoubt(_) => Self::Unavailable(error.to_string()),
             DatabaseError::Rejected(cause) => Self::Error(cause),
         }
     }

@@ -68,7 +68,7 @@ impl Context {
 impl From<DatabaseError> for Outcome {
     fn from(error: DatabaseError) -> Self {
         match error {
-            DatabaseError::Unavailable(_) => Self::SystemFailure(error.to_string()),
+            DatabaseError::Unavailable(_) | DatabaseError::InDoubt(_) => Self::SystemFailure(error.to_string()),
             DatabaseError::Rejected(cause) => Self::Error(cause),
         }
     }

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use super::Kernel;
 use super::modules::{self, Failure};
 use super::stepping::Access;
+use crate::database::Database;
 use crate::lock::OwnerId;
 use crate::os::failpoint;
 use crate::protocol::dialog::Outcome;
@@ -53,6 +54,9 @@ pub(super) fn run_stepped(kernel: &Rc<Kernel>, task: UpdateTask) -> Outcome {
 }
 
 fn sweep(kernel: &Kernel) -> Result<(), Failure> {
+    if !Database::exists_for(&kernel.system) {
+        return Ok(());
+    }
     let due = kernel.database()?.due_updates(SWEEP_LIMIT)?;
     for &(id, state) in &due {
         kernel.tell(&ToDispatcher::Update(if state == Released { UpdateTask::V2(id) } else { UpdateTask::V1(id) }));

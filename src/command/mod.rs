@@ -115,7 +115,7 @@ pub enum Command {
     Programs { name: Option<String> },
     /// Read the database
     Sql {
-        /// One SELECT, in SQLite's dialect
+        /// One SELECT, in the database's own dialect
         #[arg(required = true)]
         query: Vec<String>,
     },

@@ -1,18 +1,17 @@
 //! Jobs and their logs.
 
-use rusqlite::{Row, params};
-
 use super::Durability::{Lazy, Synced};
-use super::{Database, DatabaseError, Result, caller_in, name_of, state_in, unsigned};
+use super::engine::{Row, params};
+use super::{Database, DatabaseError, Result, caller_in, name_of, state_in, storable};
 use crate::lock::SessionId;
 use crate::os::clock;
 use crate::protocol::job::{Job, JobDefinition, JobFigures, JobLine, JobState};
 use crate::protocol::program::Call;
 
-const ENDED_JOBS_KEPT: i64 = 1000;
+const ENDED_JOBS_KEPT: u64 = 1000;
 
-fn job_in(row: &Row) -> rusqlite::Result<Job> {
-    let number = |column| unsigned(row, column).map(Option::unwrap_or_default);
+fn job_in(row: &Row) -> Result<Job> {
+    let number = |column| row.get::<Option<u64>>(column).map(Option::unwrap_or_default);
     let figures = JobFigures {
         run_time_ns: number("run_time_ns")?,
         enqueue_time_ns: number("enqueue_time_ns")?,
@@ -26,12 +25,12 @@ fn job_in(row: &Row) -> rusqlite::Result<Job> {
             caller: caller_in(row)?,
             target: row.get("target")?,
             planned_us: number("planned_us")?,
-            period_us: unsigned(row, "period_us")?,
+            period_us: row.get::<Option<u64>>("period_us")?,
         },
         state: state_in(row)?,
-        runner: row.get::<_, Option<String>>("instance")?.zip(unsigned(row, "session")?.map(SessionId)),
-        started_us: unsigned(row, "started_us")?,
-        figures: unsigned(row, "run_time_ns")?.map(|_| figures),
+        runner: row.get::<Option<String>>("instance")?.zip(row.get::<Option<u64>>("session")?.map(SessionId)),
+        started_us: row.get::<Option<u64>>("started_us")?,
+        figures: row.get::<Option<u64>>("run_time_ns")?.map(|_| figures),
         message: row.get("message")?,
     })
 }
@@ -48,12 +47,13 @@ impl Database {
 
     fn insert_job(&self, definition: &JobDefinition, state: JobState, follows: Option<u64>) -> Result<u64> {
         let JobDefinition { call, caller, target, planned_us, period_us } = definition;
-        self.execute(
+        let id = self.first(
             "INSERT INTO enqlab_jobs
                  (series, program, parameters, username, client, tcode, folder, target, planned_us, period_us, state)
-             VALUES ((SELECT coalesce(series, id) FROM enqlab_jobs WHERE id = ?), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+             VALUES ((SELECT coalesce(series, id) FROM enqlab_jobs WHERE id = ?), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+             RETURNING id",
             params![
-                follows.map(|id| id as i64),
+                follows,
                 call.program,
                 call.parameters,
                 caller.holder.user(),
@@ -61,29 +61,30 @@ impl Database {
                 caller.holder.tcode(),
                 caller.folder,
                 target,
-                *planned_us as i64,
-                period_us.map(|us| us as i64),
+                planned_us,
+                period_us,
                 name_of(state)
             ],
+            |row| row.get("id"),
         )?;
-        Ok(self.connection.last_insert_rowid() as u64)
+        id.ok_or_else(|| super::damaged("the job has got no number"))
     }
 
     pub fn job(&self, id: u64) -> Result<Job> {
-        let job = self.first("SELECT * FROM enqlab_jobs WHERE id = ?", [id as i64], job_in)?;
+        let job = self.first("SELECT * FROM enqlab_jobs WHERE id = ?", params![id], job_in)?;
         job.ok_or_else(|| DatabaseError::Rejected(format!("there is no job {id}; `jobs` lists them")))
     }
 
     /// A page of the jobs after this one.
     pub fn jobs(&self, after: u64) -> Result<Vec<Job>> {
-        self.rows("SELECT * FROM enqlab_jobs WHERE id > ? ORDER BY id LIMIT 100", [after as i64], job_in)
+        self.rows("SELECT * FROM enqlab_jobs WHERE id > ? ORDER BY id LIMIT 100", params![after], job_in)
     }
 
     pub fn release_job(&self, id: u64) -> Result<()> {
         self.transact(Synced, || match self.job(id)? {
             Job { state: JobState::Scheduled, definition, .. } => {
                 let state = name_of(released_state(definition.planned_us));
-                self.execute("UPDATE enqlab_jobs SET state = ? WHERE id = ?", params![state, id as i64]).map(drop)
+                self.execute("UPDATE enqlab_jobs SET state = ? WHERE id = ?", params![state, id]).map(drop)
             }
             job => Err(DatabaseError::Rejected(format!("job {id} is {}, not scheduled", name_of(job.state)))),
         })
@@ -95,8 +96,8 @@ impl Database {
         let now_us = clock::wall_us();
         let due = || {
             let sql = "SELECT * FROM enqlab_jobs WHERE state IN ('released', 'ready') AND planned_us <= ?1
-                       AND coalesce(target, ?2) = ?2 ORDER BY planned_us, id";
-            self.first(sql, params![now_us as i64, instance], job_in)
+                       AND coalesce(target, ?2) = ?2 ORDER BY planned_us, id LIMIT 1";
+            self.first(sql, params![now_us, instance], job_in)
         };
         // The usual look finds nothing, and needs no write lock.
         if due()?.is_none() {
@@ -105,12 +106,12 @@ impl Database {
         self.transact(Synced, || {
             self.execute(
                 "UPDATE enqlab_jobs SET state = 'ready' WHERE state = 'released' AND planned_us <= ?",
-                [now_us as i64],
+                params![now_us],
             )?;
             let Some(job) = due()? else { return Ok(None) };
             self.execute(
                 "UPDATE enqlab_jobs SET state = 'active', instance = ?, session = ?, started_us = ? WHERE id = ?",
-                params![instance, session.0 as i64, now_us as i64, job.id as i64],
+                params![instance, session.0, now_us, job.id],
             )?;
             self.note(job.id, now_us, &format!("Started on {instance}."))?;
             if let Some(period_us) = job.definition.period_us.filter(|period_us| *period_us > 0) {
@@ -127,7 +128,11 @@ impl Database {
     }
 
     fn note(&self, job: u64, time_us: u64, text: &str) -> Result<()> {
-        self.execute("INSERT INTO enqlab_job_log VALUES (?, ?, ?)", params![job as i64, time_us as i64, text]).map(drop)
+        self.execute(
+            "INSERT INTO enqlab_job_log (job, time_us, text) VALUES (?, ?, ?)",
+            params![job, time_us, storable(text)],
+        )
+        .map(drop)
     }
 
     /// It would commit a transaction that is open, so there must be none.
@@ -136,13 +141,13 @@ impl Database {
     }
 
     pub fn job_log(&self, job: u64) -> Result<Vec<JobLine>> {
-        self.rows("SELECT * FROM enqlab_job_log WHERE job = ? ORDER BY rowid", [job as i64], |row| {
-            Ok(JobLine { time_us: unsigned(row, "time_us")?.unwrap_or(0), text: row.get("text")? })
+        self.rows("SELECT * FROM enqlab_job_log WHERE job = ? ORDER BY rowid", params![job], |row| {
+            Ok(JobLine { time_us: row.get::<Option<u64>>("time_us")?.unwrap_or(0), text: row.get("text")? })
         })
     }
 
     pub fn active_jobs(&self) -> Result<Vec<Job>> {
-        self.rows("SELECT * FROM enqlab_jobs WHERE state = 'active'", [], job_in)
+        self.rows("SELECT * FROM enqlab_jobs WHERE state = 'active' ORDER BY id", &[], job_in)
     }
 
     /// Ends the job that this session runs, if any, and gives it as it then stands.
@@ -175,8 +180,8 @@ impl Database {
         self.job(id)?;
         self.rows(
             "SELECT * FROM enqlab_jobs WHERE state NOT IN ('finished', 'cancelled')
-             AND coalesce(series, id) = (SELECT coalesce(series, id) FROM enqlab_jobs WHERE id = ?)",
-            [id as i64],
+             AND coalesce(series, id) = (SELECT coalesce(series, id) FROM enqlab_jobs WHERE id = ?) ORDER BY id",
+            params![id],
             job_in,
         )
     }
@@ -186,7 +191,7 @@ impl Database {
         self.transact(Synced, || {
             let jobs = self.open_jobs_of_series(id)?;
             for job in &jobs {
-                self.execute("UPDATE enqlab_jobs SET message = ? WHERE id = ?", params![why, job.id as i64])?;
+                self.execute("UPDATE enqlab_jobs SET message = ? WHERE id = ?", params![storable(why), job.id])?;
                 if job.state != JobState::Active {
                     self.close_job(job.id, None, Some(why))?;
                 }
@@ -203,18 +208,18 @@ impl Database {
         // An operator's reason comes before what their order did to the program.
         let failure = failure.map(|failure| job.message.as_deref().unwrap_or(failure));
         let state = if failure.is_some() { JobState::Cancelled } else { JobState::Finished };
-        let figure = |pick: fn(JobFigures) -> u64| figures.map(|figures| pick(figures) as i64);
+        let figure = |pick: fn(JobFigures) -> u64| figures.map(pick);
         self.execute(
             "UPDATE enqlab_jobs SET state = ?, message = ?, run_time_ns = ?, enqueue_time_ns = ?, enqueue_requests = ?,
              peak_locks = ? WHERE id = ?",
             params![
                 name_of(state),
-                failure,
+                failure.map(storable),
                 figure(|f| f.run_time_ns),
                 figure(|f| f.enqueue_time_ns),
                 figure(|f| f.enqueue_requests),
                 figure(|f| f.peak_locks),
-                id as i64
+                id
             ],
         )?;
         self.note(
@@ -224,8 +229,9 @@ impl Database {
         )?;
         self.execute(
             "DELETE FROM enqlab_jobs WHERE id != ? AND id IN
-             (SELECT id FROM enqlab_jobs WHERE state IN ('finished', 'cancelled') ORDER BY id DESC LIMIT -1 OFFSET ?)",
-            [id as i64, ENDED_JOBS_KEPT],
+             (SELECT id FROM enqlab_jobs WHERE state IN ('finished', 'cancelled')
+              ORDER BY id DESC LIMIT 9223372036854775807 OFFSET ?)",
+            params![id, ENDED_JOBS_KEPT],
         )
         .map(drop)
     }

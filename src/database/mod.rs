@@ -1,32 +1,39 @@
-//! The system's database: update requests, jobs and users' tables. The only module that knows SQLite.
+//! The system's database: update requests, jobs and users' tables. The only module that knows SQLite or PostgreSQL.
 //!
-//! A write opens a transaction, and a read outside one sees what is committed. SQLite has one write
+//! A write opens a transaction, and a read outside one sees what is committed. There is one write
 //! lock, so writers take turns.
 
 mod distance;
+mod engine;
 mod guest;
 mod jobs;
+mod postgres;
 mod reset;
 mod schema;
+mod sqlite;
+mod tenancy;
 mod updates;
 
-use std::cell::Cell;
-use std::path::Path;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use rusqlite::types::{FromSqlError, Type};
-use rusqlite::{Connection, ErrorCode, OpenFlags, Params, Row};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::distance::Distance;
+use self::engine::{Durability, Engine, Row, params};
+use self::postgres::{Place, Postgres};
+use self::sqlite::Sqlite;
+pub use self::tenancy::{Tenancy, discard_scratch};
 pub use self::updates::{Fate, Stored};
+use crate::landscape::System;
 use crate::lock::Holder;
-use crate::os::signals::Interruptible;
 use crate::protocol::job::JobState;
-use crate::protocol::program::Caller;
+use crate::protocol::program::{Caller, Cell};
 use crate::protocol::update::UpdateState;
+
+const WRITE_LOCK_HELD: &str = "another transaction holds its write lock, and does not let go";
+const NOT_SHARED: &str = "the system runs on several machines, which cannot share a SQLite file. Locks work without \
+    a database; for all else, name a PostgreSQL database in enqlab/database";
 
 #[derive(Debug, thiserror::Error)]
 pub enum DatabaseError {
@@ -36,76 +43,42 @@ pub enum DatabaseError {
     /// The statement is at fault.
     #[error("{0}")]
     Rejected(String),
+    /// The transaction is committed as a whole or not at all.
+    #[error("the commit may or may not have taken effect: its answer was lost, and the database cannot be asked ({0})")]
+    InDoubt(String),
 }
 
 pub type Result<T, E = DatabaseError> = std::result::Result<T, E>;
 
-impl From<rusqlite::Error> for DatabaseError {
-    fn from(error: rusqlite::Error) -> Self {
-        use ErrorCode::*;
-        match (error.sqlite_error_code(), error) {
-            (Some(DatabaseBusy), _) => {
-                Self::Unavailable("another transaction holds its write lock, and does not let go".into())
-            }
-            (
-                Some(
-                    DiskFull
-                    | SystemIoFailure
-                    | CannotOpen
-                    | DatabaseCorrupt
-                    | NotADatabase
-                    | ReadOnly
-                    | FileLockingProtocolFailed,
-                ),
-                error,
-            ) => Self::Unavailable(error.to_string()),
-            (_, rusqlite::Error::SqlInputError { msg, .. }) => Self::Rejected(msg),
-            (_, error) => Self::Rejected(error.to_string()),
-        }
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Durability {
-    /// On disk when the commit returns.
-    Synced,
-    /// Only a power cut can lose it, and then it is done again or was not important.
-    Lazy,
-}
-
 pub struct Database {
-    connection: Connection,
-    durability: Cell<Option<Durability>>,
-    gate: Arc<guest::Gate>,
+    engine: Box<dyn Engine>,
     /// Operators have none: no fault applies to them.
     distance: Option<Distance>,
 }
 
 impl Database {
-    /// A connection must not cross a fork. `patience` bounds each wait for the write lock.
-    pub fn open(path: &Path, patience: Duration) -> Result<Self> {
-        Self::connect(path, patience, OpenFlags::empty())
+    /// For an operator. A connection must not cross a fork. `patience` bounds each wait for the database.
+    pub fn open(system: &System, patience: Duration) -> Result<Self> {
+        Self::connect(system, patience, None)
     }
 
-    fn connect(path: &Path, patience: Duration, flags: OpenFlags) -> Result<Self> {
-        let flags = flags | OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let mut connection = Connection::open_with_flags(path, flags)?;
-        let mut began = Instant::now();
-        // SQLite's own handler soon sleeps for 100 ms at a time, which is many commits.
-        connection.busy_handler(Some(move |tries: i32| {
-            if tries == 0 {
-                began = Instant::now();
-            }
-            std::thread::sleep((began.elapsed() / 8).clamp(Duration::from_micros(100), Duration::from_millis(10)));
-            began.elapsed() < patience && Interruptible::check().is_ok()
-        }))?;
-        connection.set_prepared_statement_cache_capacity(32);
-        let gate = guest::Gate::install(&mut connection)?;
-        Ok(Self { connection, durability: Cell::new(None), gate, distance: None })
+    /// For a work process, which also waits for a server that is away.
+    pub fn open_at(system: &System, distance: Distance) -> Result<Self> {
+        Self::connect(system, distance.patience, Some(distance))
     }
 
-    pub fn at(self, distance: Distance) -> Self {
-        Self { distance: Some(distance), ..self }
+    /// Several machines have a database only with PostgreSQL.
+    pub fn exists_for(system: &System) -> bool {
+        system.machines.is_none() || system.has_shared_database()
+    }
+
+    fn connect(system: &System, patience: Duration, distance: Option<Distance>) -> Result<Self> {
+        let engine: Box<dyn Engine> = match Place::of(system) {
+            _ if !Self::exists_for(system) => return Err(DatabaseError::Unavailable(NOT_SHARED.into())),
+            Some(place) => Box::new(Postgres::new(place, patience)?.persisting(distance.is_some())),
+            None => Box::new(Sqlite::open(&system.database_file(), patience)?),
+        };
+        Ok(Self { engine, distance })
     }
 
     fn round_trip(&self) -> Result<()> {
@@ -113,7 +86,7 @@ impl Database {
     }
 
     pub fn in_transaction(&self) -> bool {
-        !self.connection.is_autocommit()
+        self.engine.in_transaction()
     }
 
     /// Takes the write lock, unless a transaction is open already.
@@ -125,27 +98,21 @@ impl Database {
         if self.in_transaction() {
             return Ok(());
         }
-        if self.durability.get() != Some(durability) {
-            let level = if durability == Durability::Synced { "FULL" } else { "NORMAL" };
-            self.connection.pragma_update(None, "synchronous", level)?;
-            self.durability.set(Some(durability));
-        }
-        self.execute("BEGIN IMMEDIATE", []).map(drop)
+        self.round_trip()?;
+        self.engine.begin(durability)
     }
 
     /// No transaction is open afterwards, whatever the result.
     pub fn commit(&self) -> Result<()> {
         if self.in_transaction() {
-            self.execute("COMMIT", []).inspect_err(|_| self.rollback())?;
+            self.round_trip().and_then(|()| self.engine.commit()).inspect_err(|_| self.rollback())?;
         }
         Ok(())
     }
 
     pub fn rollback(&self) {
-        if self.in_transaction()
-            && let Err(error) = self.connection.execute_batch("ROLLBACK")
-        {
-            tracing::error!(%error, "cannot roll back");
+        if self.in_transaction() {
+            self.engine.rollback();
         }
     }
 
@@ -155,56 +122,57 @@ impl Database {
         self.commit().map(|()| result)
     }
 
-    fn execute(&self, sql: &str, parameters: impl Params) -> Result<usize> {
+    fn execute(&self, sql: &str, values: &[Cell]) -> Result<u64> {
         self.round_trip()?;
-        Ok(self.connection.prepare_cached(sql)?.execute(parameters)?)
+        self.engine.execute(sql, values)
     }
 
-    fn rows<T>(
-        &self,
-        sql: &str,
-        parameters: impl Params,
-        read: impl FnMut(&Row) -> rusqlite::Result<T>,
-    ) -> Result<Vec<T>> {
+    fn rows<T>(&self, sql: &str, values: &[Cell], mut read: impl FnMut(&Row) -> Result<T>) -> Result<Vec<T>> {
         self.round_trip()?;
-        Ok(self.connection.prepare_cached(sql)?.query_map(parameters, read)?.collect::<Result<_, _>>()?)
+        let mut found = Vec::new();
+        self.engine.query(sql, values, &mut |row| read(row).map(|value| found.push(value)))?;
+        Ok(found)
     }
 
-    fn first<T>(
-        &self,
-        sql: &str,
-        parameters: impl Params,
-        read: impl FnMut(&Row) -> rusqlite::Result<T>,
-    ) -> Result<Option<T>> {
-        self.round_trip()?;
-        Ok(self.connection.prepare_cached(sql)?.query_map(parameters, read)?.next().transpose()?)
+    /// For a statement that gives at most one row.
+    fn first<T>(&self, sql: &str, values: &[Cell], read: impl FnMut(&Row) -> Result<T>) -> Result<Option<T>> {
+        Ok(self.rows(sql, values, read)?.pop())
+    }
+
+    fn count_states<T: DeserializeOwned>(&self, table: &str) -> Result<Vec<(T, u32)>> {
+        let sql = format!("SELECT state, count(*) AS count FROM {table} GROUP BY state ORDER BY state");
+        self.rows(&sql, &[], |row| Ok((state_in(row)?, row.get("count")?)))
     }
 
     /// How many update requests are in each state.
     pub fn count_updates(&self) -> Result<Vec<(UpdateState, u32)>> {
-        self.rows("SELECT state, count(*) FROM enqlab_updates GROUP BY state", [], |row| {
-            Ok((state_in(row)?, row.get(1)?))
-        })
+        self.count_states("enqlab_updates")
     }
 
     pub fn count_jobs(&self) -> Result<Vec<(JobState, u32)>> {
-        self.rows("SELECT state, count(*) FROM enqlab_jobs GROUP BY state", [], |row| Ok((state_in(row)?, row.get(1)?)))
+        self.count_states("enqlab_jobs")
     }
 
     /// A value of the key-value table.
     pub fn get(&self, key: &str) -> Result<Option<String>> {
-        Ok(self.first("SELECT CAST(value AS TEXT) FROM kv WHERE key = ?", [key], |row| row.get(0))?.flatten())
+        let sql = "SELECT CAST(value AS TEXT) AS value FROM kv WHERE key = ?";
+        Ok(self.first(sql, params![key], |row| row.get("value"))?.flatten())
     }
 
     pub fn put(&self, key: &str, value: &str) -> Result<()> {
         self.begin()?;
-        self.execute("INSERT INTO kv VALUES (?1, ?2) ON CONFLICT (key) DO UPDATE SET value = ?2", [key, value])
+        self.execute("INSERT INTO kv VALUES (?1, ?2) ON CONFLICT (key) DO UPDATE SET value = ?2", params![key, value])
             .map(drop)
     }
 }
 
-fn damaged(error: impl ToString) -> rusqlite::Error {
-    rusqlite::Error::FromSqlConversionFailure(0, Type::Text, Box::new(FromSqlError::Other(error.to_string().into())))
+fn damaged(error: impl ToString) -> DatabaseError {
+    DatabaseError::Rejected(format!("a stored row is damaged: {}", error.to_string()))
+}
+
+/// PostgreSQL stores no NUL, and a message that could never be stored would hold its request or job up for ever.
+fn storable(message: &str) -> String {
+    message.replace('\0', "\u{fffd}")
 }
 
 /// A state, as it is stored.
@@ -212,15 +180,11 @@ fn name_of(state: impl Serialize) -> String {
     serde_json::to_value(state).ok().and_then(|name| name.as_str().map(String::from)).unwrap_or_default()
 }
 
-fn state_in<T: DeserializeOwned>(row: &Row) -> rusqlite::Result<T> {
-    serde_json::from_value(row.get::<_, String>("state")?.into()).map_err(damaged)
+fn state_in<T: DeserializeOwned>(row: &Row) -> Result<T> {
+    serde_json::from_value(row.get::<String>("state")?.into()).map_err(damaged)
 }
 
-fn caller_in(row: &Row) -> rusqlite::Result<Caller> {
-    let holder = Holder::new(&row.get::<_, String>("username")?, row.get("client")?, &row.get::<_, String>("tcode")?);
+fn caller_in(row: &Row) -> Result<Caller> {
+    let holder = Holder::new(&row.get::<String>("username")?, row.get("client")?, &row.get::<String>("tcode")?);
     Ok(Caller { holder: holder.map_err(damaged)?, folder: row.get("folder")? })
-}
-
-fn unsigned(row: &Row, column: &str) -> rusqlite::Result<Option<u64>> {
-    Ok(row.get::<_, Option<i64>>(column)?.map(|number| number as u64))
 }

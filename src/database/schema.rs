@@ -1,53 +1,55 @@
-//! Makes the database ready for a start of the whole system.
+//! Makes the database ready for a start.
 
-use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use rusqlite::OpenFlags;
+use anyhow::{Context, Result};
 
-use super::{Database, Durability};
+use super::postgres::{Place, Postgres};
+use super::sqlite::Sqlite;
+use super::{Database, DatabaseError, Durability, Engine};
+use crate::landscape::System;
 
-/// Each brings the schema from the version before it to its own. Never change one that was released.
-const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Those that a database of this version lacks, each with the version that it leads to.
+/// Never change one that was released.
+pub(super) fn missing(migrations: &'static [&str], version: u32) -> super::Result<Vec<(u32, &'static str)>> {
+    let later = || format!("it has format {version}, but this enqlab reads format {}", migrations.len());
+    let missing = migrations.get(version as usize..).ok_or_else(|| DatabaseError::Rejected(later()))?;
+    Ok((version + 1..).zip(missing.iter().copied()).collect())
+}
 
 impl Database {
     /// Creates or migrates the database, and ends what the system's last life left open. No process
-    /// of the system may be running. Gives the number of update requests whose V1 is yet to run.
-    pub fn prepare(path: &Path, start_updates: bool) -> Result<u32> {
+    /// of this lab may be running. Gives the number of update requests whose V1 is yet to run.
+    pub fn prepare(system: &System) -> Result<u32> {
+        let place = Place::of(system);
+        let shown = place.as_ref().map_or_else(|| system.database_file().display().to_string(), Place::to_string);
         let prepare = || {
-            let database = Self::connect(path, Duration::from_secs(10), OpenFlags::SQLITE_OPEN_CREATE)?;
-            database.migrate()?;
-            database.transact(Durability::Lazy, || {
-                database.execute("DELETE FROM enqlab_void", [])?;
-                database.execute("UPDATE enqlab_system SET update_active = 1", [])
-            })?;
-            database.hold_updates(!start_updates, u64::MAX >> 1)?;
-            database.abandon_jobs(None, "the system went down while it ran")?;
-            anyhow::Ok(
-                database
-                    .first("SELECT count(*) FROM enqlab_updates WHERE state IN ('init', 'held')", [], |row| row.get(0))?
-                    .unwrap_or(0),
-            )
+            let engine: Box<dyn Engine> = match place {
+                Some(place) => Box::new(Postgres::prepare(place, system.folder.path(), PATIENCE)?),
+                None if system.machines.is_some() => return Ok(0),
+                None => Box::new(Sqlite::prepare(&system.database_file(), PATIENCE)?),
+            };
+            // The system may be alive on the other machines.
+            if system.machines.is_some() { Ok(0) } else { Self { engine, distance: None }.end_last_life(system) }
         };
-        prepare().with_context(|| format!("cannot use the database {}, which was left as it is", path.display()))
+        let mut own = system.landscape.instances.iter().filter(|instance| system.is_local(instance));
+        match prepare() {
+            // Locks must be served, and fail over, whatever has become of the database.
+            Err(DatabaseError::Unavailable(_)) if own.all(|instance| instance.is_clustered()) => Ok(0),
+            prepared => prepared.with_context(|| format!("cannot use the database {shown}, which was left as it is")),
+        }
     }
 
-    fn migrate(&self) -> Result<()> {
-        let version: u32 = self.connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-        let Some(missing) = MIGRATIONS.get(version as usize..) else {
-            bail!("it has format {version}, but this enqlab reads format {}", MIGRATIONS.len());
-        };
-        let mode: String = self.connection.pragma_update_and_check(None, "journal_mode", "WAL", |row| row.get(0))?;
-        if mode != "wal" {
-            bail!("its file system does not allow SQLite's WAL mode; put the lab on a local disk");
-        }
-        for (version, migration) in (version + 1..).zip(missing) {
-            self.transact(Durability::Synced, || {
-                self.connection.execute_batch(migration)?;
-                Ok(self.connection.pragma_update(None, "user_version", version)?)
-            })?;
-        }
-        Ok(())
+    fn end_last_life(&self, system: &System) -> super::Result<u32> {
+        self.transact(Durability::Lazy, || {
+            self.execute("DELETE FROM enqlab_void", &[])?;
+            self.execute("UPDATE enqlab_system SET update_active = 1", &[])
+        })?;
+        self.hold_updates(!system.landscape.enqueue_instance().settings.start_updates, u64::MAX >> 1)?;
+        self.abandon_jobs(None, "the system went down while it ran")?;
+        let sql = "SELECT count(*) AS count FROM enqlab_updates WHERE state IN ('init', 'held')";
+        Ok(self.first(sql, &[], |row| row.get("count"))?.unwrap_or(0))
     }
 }

@@ -1,10 +1,9 @@
 //! Update requests. Each change of state names the state that it leaves, so of two processes that
 //! work on one request only one gets through.
 
-use rusqlite::{Row, params};
-
 use super::Durability::{Lazy, Synced};
-use super::{Database, Result, caller_in, damaged, name_of, state_in, unsigned};
+use super::engine::{Row, params};
+use super::{Database, Result, caller_in, damaged, name_of, state_in, storable};
 use crate::lock::OwnerId;
 use crate::protocol::update::UpdateState::{self, *};
 use crate::protocol::update::{UpdateChoice, UpdateRequest};
@@ -23,17 +22,17 @@ pub enum Fate {
     Deleted,
 }
 
-fn id_in(row: &Row) -> rusqlite::Result<OwnerId> {
-    row.get::<_, String>("id")?.parse().map_err(damaged)
+fn id_in(row: &Row) -> Result<OwnerId> {
+    row.get::<String>("id")?.parse().map_err(damaged)
 }
 
-fn request_in(row: &Row) -> rusqlite::Result<UpdateRequest> {
+fn request_in(row: &Row) -> Result<UpdateRequest> {
     Ok(UpdateRequest {
         id: id_in(row)?,
         caller: caller_in(row)?,
         instance: row.get("instance")?,
-        created_us: unsigned(row, "created_us")?.unwrap_or(0),
-        modules: serde_json::from_str(&row.get::<_, String>("modules")?).map_err(damaged)?,
+        created_us: row.get::<Option<u64>>("created_us")?.unwrap_or(0),
+        modules: serde_json::from_str(&row.get::<String>("modules")?).map_err(damaged)?,
         state: state_in(row)?,
         message: row.get("message")?,
     })
@@ -45,7 +44,7 @@ impl Database {
         let (id, holder) = (request.id.to_string(), &request.caller.holder);
         let modules = serde_json::to_string(&request.modules).map_err(damaged)?;
         self.transact(Synced, || {
-            if self.first("SELECT 1 FROM enqlab_void WHERE id = ?", [&id], |_| Ok(()))?.is_some() {
+            if self.first("SELECT 1 FROM enqlab_void WHERE id = ?", params![id], |_| Ok(()))?.is_some() {
                 self.rollback();
                 return Ok(Stored::Void);
             }
@@ -59,7 +58,7 @@ impl Database {
                     holder.tcode(),
                     request.caller.folder,
                     request.instance,
-                    request.created_us as i64,
+                    request.created_us,
                     name_of(request.state),
                     modules
                 ],
@@ -75,30 +74,32 @@ impl Database {
         }
         self.transact(Lazy, || match self.update_state(id)? {
             Some(state) => Ok(!state.needs_locks()),
-            None => self.execute("INSERT OR IGNORE INTO enqlab_void VALUES (?, 0)", [id.to_string()]).map(|_| true),
+            None => self
+                .execute("INSERT INTO enqlab_void VALUES (?, 0) ON CONFLICT DO NOTHING", params![id.to_string()])
+                .map(|_| true),
         })
     }
 
     pub fn update(&self, id: OwnerId) -> Result<Option<UpdateRequest>> {
-        self.first("SELECT * FROM enqlab_updates WHERE id = ?", [id.to_string()], request_in)
+        self.first("SELECT * FROM enqlab_updates WHERE id = ?", params![id.to_string()], request_in)
     }
 
     pub fn update_state(&self, id: OwnerId) -> Result<Option<UpdateState>> {
-        self.first("SELECT state FROM enqlab_updates WHERE id = ?", [id.to_string()], state_in)
+        self.first("SELECT state FROM enqlab_updates WHERE id = ?", params![id.to_string()], state_in)
     }
 
     /// For a request that was stored. It is pending until its locks are released.
     pub fn fate(&self, id: OwnerId) -> Result<Fate> {
         let id = id.to_string();
-        let found = self.first("SELECT state, message FROM enqlab_updates WHERE id = ?", [&id], |row| {
-            Ok((state_in(row)?, row.get::<_, Option<String>>("message")?))
+        let found = self.first("SELECT state, message FROM enqlab_updates WHERE id = ?", params![id], |row| {
+            Ok((state_in(row)?, row.get::<Option<String>>("message")?))
         })?;
         Ok(match found {
             Some((Init | Held | Applied | Failed | Deleted, _)) => Fate::Pending,
             Some((Error, message)) => Fate::Failed(message.unwrap_or_default()),
             Some((Released | ErrorV2, _)) => Fate::Applied,
             None => self
-                .first("SELECT 1 FROM enqlab_void WHERE id = ? AND deleted", [&id], |_| Ok(Fate::Deleted))?
+                .first("SELECT 1 FROM enqlab_void WHERE id = ? AND deleted = 1", params![id], |_| Ok(Fate::Deleted))?
                 .unwrap_or(Fate::Applied),
         })
     }
@@ -116,10 +117,10 @@ impl Database {
         self.transact(if from.needs_locks() { Synced } else { Lazy }, || {
             let (id, from) = (id.to_string(), name_of(from));
             let changed = match to {
-                None => self.execute("DELETE FROM enqlab_updates WHERE id = ? AND state = ?", [id, from])?,
+                None => self.execute("DELETE FROM enqlab_updates WHERE id = ? AND state = ?", params![id, from])?,
                 Some(to) => self.execute(
                     "UPDATE enqlab_updates SET state = ?, message = coalesce(?, message) WHERE id = ? AND state = ?",
-                    params![name_of(to), message, id, from],
+                    params![name_of(to), message.map(storable), id, from],
                 )?,
             };
             if changed == 0 {
@@ -133,9 +134,9 @@ impl Database {
     pub fn due_updates(&self, limit: usize) -> Result<Vec<(OwnerId, UpdateState)>> {
         self.rows(
             "SELECT id, state FROM enqlab_updates, enqlab_system
-             WHERE state IN ('applied', 'failed', 'deleted') OR (update_active AND state IN ('init', 'released'))
+             WHERE state IN ('applied', 'failed', 'deleted') OR (update_active = 1 AND state IN ('init', 'released'))
              ORDER BY position LIMIT ?",
-            [limit as i64],
+            params![limit],
             |row| Ok((id_in(row)?, state_in(row)?)),
         )
     }
@@ -146,8 +147,8 @@ impl Database {
         const MODULES_LISTED: usize = 100;
         let mut last = None;
         let sql = "SELECT * FROM enqlab_updates WHERE position > ? ORDER BY position LIMIT ?";
-        let requests = self.rows(sql, [cursor as i64, PAGE as i64], |row| {
-            last = unsigned(row, "position")?;
+        let requests = self.rows(sql, params![cursor, PAGE], |row| {
+            last = row.get::<Option<u64>>("position")?;
             let mut request = request_in(row)?;
             request.modules.truncate(MODULES_LISTED);
             request.modules.iter_mut().for_each(|module| module.call.parameters = String::new());
@@ -158,20 +159,20 @@ impl Database {
     }
 
     pub fn update_active(&self) -> Result<bool> {
-        Ok(self.first("SELECT update_active FROM enqlab_system", [], |row| row.get(0))?.unwrap_or(true))
+        Ok(self.first("SELECT update_active FROM enqlab_system", &[], |row| row.get::<u8>("update_active"))? != Some(0))
     }
 
     /// Says whether that is a change.
     pub fn switch_update(&self, active: bool) -> Result<bool> {
         let sql = "UPDATE enqlab_system SET update_active = ?1 WHERE update_active != ?1";
-        self.transact(Lazy, || Ok(self.execute(sql, [active])? > 0))
+        self.transact(Lazy, || Ok(self.execute(sql, params![u8::from(active)])? > 0))
     }
 
     /// `rdisp/vbstart`, for the requests from before a start.
     pub fn hold_updates(&self, hold: bool, before_us: u64) -> Result<()> {
         let (from, to) = if hold { (Init, Held) } else { (Held, Init) };
         let sql = "UPDATE enqlab_updates SET state = ? WHERE state = ? AND created_us < ?";
-        self.transact(Lazy, || self.execute(sql, params![name_of(to), name_of(from), before_us as i64]).map(drop))
+        self.transact(Lazy, || self.execute(sql, params![name_of(to), name_of(from), before_us]).map(drop))
     }
 
     /// Gives the chosen requests for which `next` has a new state, with their users.
@@ -182,17 +183,17 @@ impl Database {
     ) -> Result<Vec<(OwnerId, String)>> {
         self.transact(Synced, || {
             let sql = "SELECT id, username, state FROM enqlab_updates WHERE username = coalesce(?, username) ORDER BY position";
-            let found = self.rows(sql, [&choice.user], |row| Ok((id_in(row)?, row.get("username")?, state_in(row)?)))?;
+            let found = self.rows(sql, params![choice.user], |row| Ok((id_in(row)?, row.get("username")?, state_in(row)?)))?;
             if let Some(missing) = choice.ids.iter().find(|id| found.iter().all(|(other, ..)| other != *id)) {
                 return Err(super::DatabaseError::Rejected(format!("there is no update request {missing}; `updates` lists them")));
             }
             let mut moved = Vec::new();
             for (id, user, state) in found.into_iter().filter(|(id, ..)| choice.ids.is_empty() || choice.ids.contains(id)) {
                 let Some(next) = next(state) else { continue };
-                self.execute("UPDATE enqlab_updates SET state = ?, message = NULL WHERE id = ?", [name_of(next), id.to_string()])?;
+                self.execute("UPDATE enqlab_updates SET state = ?, message = NULL WHERE id = ?", params![name_of(next), id.to_string()])?;
                 // A session that still waits must not take the request's absence for its success.
                 if next == Deleted && matches!(state, Init | Held | Failed | Error) {
-                    self.execute("INSERT OR REPLACE INTO enqlab_void VALUES (?, 1)", [id.to_string()])?;
+                    self.execute("INSERT INTO enqlab_void VALUES (?, 1) ON CONFLICT (id) DO UPDATE SET deleted = 1", params![id.to_string()])?;
                 }
                 moved.push((id, user));
             }

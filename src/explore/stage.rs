@@ -123,8 +123,8 @@ impl<'a> Stage<'a> {
     /// None while the lab is down.
     pub fn database(&mut self) -> Option<&Database> {
         if self.database.is_none() {
-            let file = self.runner.desk.lab.running().ok()?.system.database_file();
-            self.database = Database::open(&file, EVENTUALLY_PATIENCE).ok();
+            let system = self.runner.desk.lab.running().ok()?.system;
+            self.database = Database::open(&system, EVENTUALLY_PATIENCE).ok();
         }
         self.database.as_ref()
     }

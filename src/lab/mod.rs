@@ -105,6 +105,7 @@ impl Lab {
 impl Drop for Lab {
     fn drop(&mut self) {
         if self.throw_away && self.down().is_ok() {
+            crate::database::discard_scratch(&self.folder);
             let _ = std::fs::remove_dir_all(self.path());
         }
     }

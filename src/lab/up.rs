@@ -10,7 +10,7 @@ use super::machines::{self, Membership};
 use super::storage::{self, Control};
 use super::{Lab, Running, living};
 use crate::application::objects::Catalog;
-use crate::database::Database;
+use crate::database::{Database, Tenancy};
 use crate::journal::Journal;
 use crate::landscape::{
     self, Board, Checked, Generation, Instance, InstanceKind, Origin, Override, ProfileSet, System,
@@ -99,6 +99,14 @@ impl Lab {
         Ok(())
     }
 
+    fn tenancy(&self) -> Tenancy {
+        match self {
+            Self { throw_away: true, .. } => Tenancy::ThrowAway,
+            Self { is_lent: true, .. } => Tenancy::Lesson,
+            _ => Tenancy::Lasting,
+        }
+    }
+
     /// All that comes before the first process. Gives the lab's claim on its addresses, unless those are the user's.
     pub(super) fn prepare_system(&self, plan: &Plan, fresh: bool) -> Result<(System, Option<OwnedFd>)> {
         let mut system = System::new(&self.folder, &plan.set.label, &plan.set.origin, plan.checked.landscape.clone())?;
@@ -108,7 +116,8 @@ impl Lab {
         }
         let claim = system.machines.is_none().then(|| claim_addresses(&mut system)).transpose()?;
         let key = if self.is_lent { storage::LESSON_KEY.into() } else { storage::landscape_key(&plan.set.origin) };
-        storage::activate(&self.folder, key, fresh)?;
+        storage::activate(&self.folder, key.clone(), false)?;
+        self.tenancy().assign(&mut system, fresh, || storage::activate(&self.folder, key, true))?;
         for instance in &system.landscape.instances {
             for folder in ["work", "data"] {
                 create_private_folder(&system.instance_folder(instance).join(folder))?;
@@ -119,10 +128,7 @@ impl Lab {
         create_private_folder(&system.system_folder().join("SYS"))?;
         storage::place_backup_file(&system)?;
         let holder = system.landscape.enqueue_instance();
-        let pending = match system.machines {
-            Some(_) => 0,
-            None => Database::prepare(&system.database_file(), holder.settings.start_updates)?,
-        };
+        let pending = Database::prepare(&system)?;
         if pending > 0 && !system.backup_file().exists() {
             let cause =
                 format!("There is no backup file, so the pending update requests have no locks (pending: {pending})");

@@ -113,6 +113,9 @@ pub struct System {
     /// Only if this is one machine of several. The lab's number and its board then mean nothing.
     #[serde(default)]
     pub machines: Option<Machines>,
+    /// Its own part of a PostgreSQL database.
+    #[serde(default)]
+    pub database_schema: String,
     /// See [`System::settle`].
     #[serde(skip)]
     settled: Vec<InstanceId>,
@@ -153,6 +156,7 @@ impl System {
             last_start: 0,
             secret: Secret::generate()?,
             machines: None,
+            database_schema: String::new(),
             settled: Vec::new(),
             segment_prefix: format!("{}{unique:08x}.", folder.segment_prefix()?),
             tether: None,

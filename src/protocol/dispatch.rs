@@ -144,6 +144,8 @@ pub enum Errand {
         figures: Option<JobFigures>,
         failure: Option<String>,
     },
+    /// After a commit that is in doubt: runs its request if that was stored, and otherwise releases its locks.
+    SettleCommit(crate::lock::OwnerId),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

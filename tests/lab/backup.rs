@@ -25,7 +25,7 @@ const FIELDS: &str = "argument mode user dialog_count update_count backup";
 const INHERITED: [&str; 2] = ["A@ E A 0 2 true", "B S B 0 1 true"];
 
 #[test]
-fn exactly_the_inherited_locks_return_and_vbstart_decides_what_follows() {
+pub fn exactly_the_inherited_locks_return_and_vbstart_decides_what_follows() {
     let lab = crashed();
     lab.ok("up --set rdisp/vbstart=0");
     lab.script("updates activate \n logon c \n c: update add key=m amount=1 \n c: commit wait \n stop ci \n start ci");

@@ -28,7 +28,7 @@ fn applied(lab: &Lab, key: &str) -> bool {
 }
 
 #[test]
-fn the_death_of_one_process_at_any_boundary() {
+pub fn the_death_of_one_process_at_any_boundary() {
     let lab = Lab::up("");
     for instance in ["ci", "app1"] {
         for (point, stored) in BOUNDARIES {
@@ -49,7 +49,7 @@ fn the_death_of_one_process_at_any_boundary() {
 }
 
 #[test]
-fn the_death_of_the_whole_system_at_any_boundary() {
+pub fn the_death_of_the_whole_system_at_any_boundary() {
     let lab = Lab::up("");
     for instance in ["ci", "app1"] {
         for (point, stored) in BOUNDARIES {
@@ -68,7 +68,7 @@ fn the_death_of_the_whole_system_at_any_boundary() {
 }
 
 #[test]
-fn the_death_of_a_standalone_server_or_its_system_at_any_boundary() {
+pub fn the_death_of_a_standalone_server_or_its_system_at_any_boundary() {
     let lab = Lab::up_patient("ensa2");
     for (point, stored) in BOUNDARIES {
         let mut user = begin(&lab, "app1", point);
@@ -95,7 +95,7 @@ fn the_death_of_a_standalone_server_or_its_system_at_any_boundary() {
 }
 
 #[test]
-fn the_death_of_the_committers_instance_leaves_no_flagged_lock_without_a_request() {
+pub fn the_death_of_the_committers_instance_leaves_no_flagged_lock_without_a_request() {
     let lab = Lab::up("");
     for (point, stored) in [("commit.inherited", false), ("commit.stored", true)] {
         let mut user = begin(&lab, "app1", point);
@@ -109,7 +109,7 @@ fn the_death_of_the_committers_instance_leaves_no_flagged_lock_without_a_request
 }
 
 #[test]
-fn a_committer_that_was_paused_over_the_tables_restart_cannot_store_its_request() {
+pub fn a_committer_that_was_paused_over_the_tables_restart_cannot_store_its_request() {
     let lab = Lab::up("");
     let mut user = begin(&lab, "app1", "K");
     lab.arm("commit.inherited", "stop");
@@ -122,12 +122,12 @@ fn a_committer_that_was_paused_over_the_tables_restart_cannot_store_its_request(
 }
 
 #[test]
-fn an_update_that_was_paused_and_done_by_another_process_is_not_applied_again() {
+pub fn an_update_that_was_paused_and_done_by_another_process_is_not_applied_again() {
     let lab = Lab::up("");
     let mut user = lab.front_end();
     lab.write(
         "programs/slow.rhai",
-        r#"while get("go") == () { sleep(0.01) } execute("UPDATE kv SET value = value + 1 WHERE key = 'n'");"#,
+        r#"while get("go") == () { sleep(0.01) } execute("UPDATE kv SET value = CAST(value AS INTEGER) + 1 WHERE key = 'n'");"#,
     );
     user.say("logon a on app1 \n a: update put key=n value=0 \n a: commit wait \n a: enqueue E T A \n a: update slow \n a: commit");
     wait_until("two processes run the request", || {
@@ -141,7 +141,7 @@ fn an_update_that_was_paused_and_done_by_another_process_is_not_applied_again() 
 }
 
 #[test]
-fn a_transaction_that_lost_its_locks_cannot_commit_in_any_way() {
+pub fn a_transaction_that_lost_its_locks_cannot_commit_in_any_way() {
     let lab = Lab::up("");
     let mut user = lab.front_end();
     user.say("logon a on app1 \n logon b on app1 \n logon c on app2 \n logon d on app2 \n b: set-update-local");
@@ -153,7 +153,7 @@ fn a_transaction_that_lost_its_locks_cannot_commit_in_any_way() {
 }
 
 #[test]
-fn a_commit_that_cannot_reach_the_table_fails_and_its_locks_go_later() {
+pub fn a_commit_that_cannot_reach_the_table_fails_and_its_locks_go_later() {
     let lab = Lab::up("--set enque/con_timeout=1000 --set enque/con_retries=0");
     let mut user = begin(&lab, "app1", "K");
     let paused = lab.pid("enqueue");
@@ -168,7 +168,7 @@ fn a_commit_that_cannot_reach_the_table_fails_and_its_locks_go_later() {
 }
 
 #[test]
-fn updates_wait_for_the_message_server_and_none_is_lost() {
+pub fn updates_wait_for_the_message_server_and_none_is_lost() {
     let lab = Lab::up("");
     let mut user = begin(&lab, "ci", "K");
     let message_server = lab.pid("message_server");

@@ -259,8 +259,13 @@ fn ctrl_c_reports_what_has_run_and_leaves_nothing() {
         let paths = std::fs::read_dir(lab.path(".")).unwrap().map(|entry| entry.unwrap().path());
         paths.filter(|path| path.file_name().unwrap().to_string_lossy().starts_with("enqlab-")).collect()
     };
-    let throw_away =
-        Lab { folder: labs().remove(0), home: tempfile::tempdir().unwrap(), program: PROGRAM.into(), user: None };
+    let throw_away = Lab {
+        folder: labs().remove(0),
+        home: tempfile::tempdir().unwrap(),
+        program: PROGRAM.into(),
+        user: None,
+        database: None,
+    };
     let (pids, segments) = (throw_away.pids(""), throw_away.segments());
     signal(child.id(), Signal::SIGINT);
     let output = child.wait_with_output().unwrap();
@@ -295,7 +300,7 @@ fn a_script_that_cannot_be_explored_is_told_why() {
 }
 
 #[test]
-fn a_paused_line_takes_only_steps_and_goes_with_its_front_end() {
+pub fn a_paused_line_takes_only_steps_and_goes_with_its_front_end() {
     let lab = Lab::up("central");
     lab.write("programs/two.rhai", r#"put("k", 1); enqueue("E", "T", "A"); enqueue("E", "T", "B")"#);
     let mut front_end = lab.front_end();

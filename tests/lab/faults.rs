@@ -37,7 +37,7 @@ fn a_delay_is_on_the_route_and_is_labelled() {
 }
 
 #[test]
-fn steps_wait_for_a_paused_database_and_then_fail_and_the_locks_stay() {
+pub fn steps_wait_for_a_paused_database_and_then_fail_and_the_locks_stay() {
     let lab = Lab::up("--set enqlab/db_timeout=1");
     let mut user = lab.front_end();
     user.say("logon a on app1 \n a: enqueue E T A \n a: update add key=n amount=1 \n fault pause db");

@@ -7,7 +7,7 @@ fn await_states(lab: &Lab, states: &[&str]) {
 }
 
 #[test]
-fn a_job_locks_through_the_message_server_and_reports_its_figures() {
+pub fn a_job_locks_through_the_message_server_and_reports_its_figures() {
     let lab = Lab::up("");
     let served = || {
         lab.list("processes", "type requests")
@@ -39,7 +39,7 @@ fn the_bundled_job_proposes_a_table_size_that_is_enough() {
 }
 
 #[test]
-fn jobs_queue_for_a_process_and_can_be_held_and_cancelled() {
+pub fn jobs_queue_for_a_process_and_can_be_held_and_cancelled() {
     let lab = Lab::up("central --set rdisp/wp_no_btc=1");
     lab.ok("jobs start mass_lock count=2 hold=1000 --user night");
     lab.ok("jobs start mass_lock count=1");
@@ -61,7 +61,7 @@ fn jobs_queue_for_a_process_and_can_be_held_and_cancelled() {
 }
 
 #[test]
-fn waiting_jobs_survive_a_crash_and_a_periodic_one_repeats() {
+pub fn waiting_jobs_survive_a_crash_and_a_periodic_one_repeats() {
     let lab = Lab::up("central --set rdisp/btctime=0");
     lab.write("programs/tick.rhai", r#"update("add", #{ key: "ticks", amount: 1 }); commit_wait()"#);
     lab.ok("jobs start mass_lock count=1 hold=1000");
@@ -71,7 +71,7 @@ fn waiting_jobs_survive_a_crash_and_a_periodic_one_repeats() {
     lab.ok("up central --set rdisp/btctime=1");
     assert_eq!(lab.list("jobs", "state"), ["cancelled", "scheduled"]);
     lab.ok("jobs release 2");
-    wait_until("it has run twice", || lab.sql("SELECT value >= 2 FROM (SELECT 0 + value AS value FROM kv)") == 1);
+    wait_until("it has run twice", || lab.sql("SELECT CAST(value AS INTEGER) >= 2 FROM kv") == 1);
     lab.ok("down");
     lab.ok("up central --set rdisp/btctime=1");
     let ticks = lab.sql("SELECT value FROM kv");
@@ -81,7 +81,7 @@ fn waiting_jobs_survive_a_crash_and_a_periodic_one_repeats() {
 }
 
 #[test]
-fn a_job_dies_with_its_process_or_its_instance_and_has_no_time_limit() {
+pub fn a_job_dies_with_its_process_or_its_instance_and_has_no_time_limit() {
     let lab = Lab::up("--set rdisp/max_wprun_time=1");
     lab.ok("jobs start mass_lock count=1 hold=1.5 --wait");
     for (victim, reason) in [("D01 batch", "SIGKILL"), ("D01 dispatcher", "instance went down")] {

@@ -19,6 +19,7 @@ mod lessons;
 mod lifecycle;
 mod locking;
 mod measuring;
+mod postgres;
 mod profiles;
 mod programs;
 mod real_profiles;

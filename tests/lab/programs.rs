@@ -3,7 +3,7 @@
 use crate::support::*;
 
 #[test]
-fn fifty_users_compete_for_a_hundred_seats() {
+pub fn fifty_users_compete_for_a_hundred_seats() {
     let lab = Lab::up("");
     let sell = |program: &str| {
         lab.script("logon admin \n admin: call flight_setup");
@@ -19,7 +19,7 @@ fn fifty_users_compete_for_a_hundred_seats() {
 }
 
 #[test]
-fn a_program_has_every_verb() {
+pub fn a_program_has_every_verb() {
     let lab = Lab::up("");
     lab.write("programs/double.rhai", r#"param("n") * 2"#);
     lab.write("programs/all.rhai", r#"
@@ -52,13 +52,14 @@ fn a_program_has_every_verb() {
 }
 
 #[test]
-fn a_dump_names_its_place_and_ends_that_transaction_only() {
+pub fn a_dump_names_its_place_and_ends_that_transaction_only() {
     let lab = Lab::up("central");
     lab.write("programs/inner.rhai", "\n\nthrow \"deep\";");
     let mut user = lab.front_end();
     user.say("logon a \n logon b \n b: enqueue E T B");
     let restarts = || lab.list("processes", "restarts");
     let before = restarts();
+    let by_engine = |sqlite, postgres| if lab.database.is_none() { sqlite } else { postgres };
     for (line, expected) in [
         ("let x = 1 / 0;", "p.rhai:2:11: Division by zero"),
         ("let x = ;", "p.rhai:2:9: syntax error"),
@@ -68,14 +69,17 @@ fn a_dump_names_its_place_and_ends_that_transaction_only() {
         ("fn f() { f() } f()", "too deeply"),
         ("sy.unmae", "unmae"),
         ("param(\"n\", \"5\") > 100", "cannot compare the text `5`"),
-        ("select(`SELECT \"valeu\" FROM kv`)", "no such column"),
+        ("select(`SELECT \"valeu\" FROM kv`)", by_engine("no such column", "does not exist")),
         ("param(\"who\")", "`who` is missing"),
         ("enqueue(\"Q\", \"T\", 1)", "p.rhai:2:1: `Q` is no lock mode"),
         ("enqueue(\"E\", \"T\", 1, #{ wiat: true })", "did you mean `wait`"),
-        ("try { execute(\"INSERT INTO nope VALUES (1)\") } catch {}", "p.rhai:2:7: SQL error: no such table"),
+        (
+            "try { execute(\"INSERT INTO nope VALUES (1)\") } catch {}",
+            by_engine("p.rhai:2:7: SQL error: no such table", "p.rhai:2:7: SQL error: relation"),
+        ),
         ("select(\"SELECT ?\")", "1 placeholders, but 0 values"),
         ("execute(\"DELETE FROM kv; DROP TABLE kv\")", "SQL error"),
-        ("execute(\"ATTACH 'other.db' AS other\")", "not allowed"),
+        ("execute(\"ATTACH 'other.db' AS other\")", by_engine("not allowed", "syntax error")),
         ("execute(\"VACUUM INTO 'copy.db'\")", "SQL error"),
         ("execute(\"COMMIT\")", "not allowed"),
         ("execute(\"DELETE FROM enqlab_updates\")", "not allowed"),
@@ -101,7 +105,7 @@ fn a_dump_names_its_place_and_ends_that_transaction_only() {
 }
 
 #[test]
-fn a_failed_module_is_mended_and_repeated() {
+pub fn a_failed_module_is_mended_and_repeated() {
     let lab = Lab::up("central");
     let mut user = lab.front_end();
     lab.write("programs/m.rhai", "put(\"k\", param(\"v\"));\ncommit();");
@@ -114,7 +118,7 @@ fn a_failed_module_is_mended_and_repeated() {
 }
 
 #[test]
-fn a_module_that_brings_its_process_down_fails_and_does_not_run_again() {
+pub fn a_module_that_brings_its_process_down_fails_and_does_not_run_again() {
     let lab = Lab::up("central");
     lab.write("programs/m.rhai", "let s = \"x\"; for n in 0..24 { s += s; } s += s; let all = s.to_chars();");
     lab.script("logon a \n a: enqueue E T A \n a: update m \n a: commit wait => update_failed \n locks => ok rows=0");
@@ -139,7 +143,7 @@ fn the_scripts_program_wins_over_the_profiles_and_is_read_however_it_was_saved()
 }
 
 #[test]
-fn a_writer_that_does_not_let_go_makes_others_wait_and_fail() {
+pub fn a_writer_that_does_not_let_go_makes_others_wait_and_fail() {
     let lab = Lab::up("central --set enqlab/db_timeout=1");
     lab.write("programs/hog.rhai", r#"put("hog", 1); enqueue("E", "T", "HOG"); loop {}"#);
     lab.write("programs/w.rhai", r#"put("w", 1);"#);
@@ -151,7 +155,7 @@ fn a_writer_that_does_not_let_go_makes_others_wait_and_fail() {
 }
 
 #[test]
-fn sql_only_reads() {
+pub fn sql_only_reads() {
     let lab = Lab::up("central");
     assert_eq!(
         rows(&lab.ok("sql SELECT 1 AS a, 'x' AS a, NULL AS n, 1.5 AS r")),

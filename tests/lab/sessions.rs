@@ -68,7 +68,7 @@ fn an_idle_session_is_logged_out() {
 }
 
 #[test]
-fn the_run_time_limit_ends_a_transaction_whatever_it_waits_for() {
+pub fn the_run_time_limit_ends_a_transaction_whatever_it_waits_for() {
     let lab = Lab::up("--set rdisp/max_wprun_time=2 --set enque/delay_max=1000");
     lab.write("programs/spin.rhai", "loop { try { [1].map(|x| { loop {} }); } catch {} }");
     lab.write("programs/nap.rhai", "sleep(1000);");

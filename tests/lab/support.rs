@@ -84,19 +84,27 @@ pub fn assert_has(text: impl ToString, part: &str) {
     assert!(text.contains(part), "`{part}` is not in:\n{text}");
 }
 
+thread_local! {
+    /// The `database` of the labs that this test makes.
+    pub static DATABASE: std::cell::RefCell<Option<String>> = const { std::cell::RefCell::new(None) };
+}
+
 pub struct Lab {
     /// The commands' current folder, their home and their place for temporary files.
     pub home: tempfile::TempDir,
     pub folder: PathBuf,
     pub program: PathBuf,
     pub user: Option<u32>,
+    /// The URL that each `up` is given.
+    pub database: Option<String>,
 }
 
 impl Lab {
     pub fn new() -> Self {
         let home = tempfile::tempdir().unwrap();
         std::fs::create_dir(home.path().join("failpoints")).unwrap();
-        Self { folder: home.path().join("lab"), home, program: PROGRAM.into(), user: None }
+        let database = DATABASE.with_borrow(Clone::clone);
+        Self { folder: home.path().join("lab"), home, program: PROGRAM.into(), user: None, database }
     }
 
     #[track_caller]
@@ -135,6 +143,11 @@ impl Lab {
     pub fn command(&self, line: &str) -> Command {
         let mut command = self.plain(&self.program);
         command.arg("--lab").arg(&self.folder).args(line.split_whitespace());
+        if let Some(url) = &self.database
+            && line.split_whitespace().find(|word| *word != "--json") == Some("up")
+        {
+            command.args(["--set", &format!("enqlab/database={url}")]);
+        }
         command
     }
 

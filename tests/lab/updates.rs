@@ -3,7 +3,7 @@
 use crate::support::*;
 
 #[test]
-fn a_commit_passes_on_the_update_slot_alone() {
+pub fn a_commit_passes_on_the_update_slot_alone() {
     let lab = Lab::up("");
     let mut user = lab.front_end();
     user.say("logon a on app1 \n updates deactivate \n a: enqueue E T BOTH scope=3 \n a: enqueue E T BOTH \n a: enqueue S T DIALOG scope=1");
@@ -20,7 +20,7 @@ fn a_commit_passes_on_the_update_slot_alone() {
 }
 
 #[test]
-fn a_v1_error_undoes_all_and_a_v2_error_only_v2() {
+pub fn a_v1_error_undoes_all_and_a_v2_error_only_v2() {
     let lab = Lab::up("");
     lab.script(
         "logon a on app1
@@ -54,7 +54,7 @@ fn a_v1_error_undoes_all_and_a_v2_error_only_v2() {
 }
 
 #[test]
-fn a_waiting_commit_is_on_hold_and_learns_that_its_request_was_deleted() {
+pub fn a_waiting_commit_is_on_hold_and_learns_that_its_request_was_deleted() {
     let lab = Lab::up("");
     let mut user = lab.front_end();
     user.say("logon a on app2 \n logon b \n updates deactivate \n b: update add key=b amount=1 \n b: commit");
@@ -70,7 +70,7 @@ fn a_waiting_commit_is_on_hold_and_learns_that_its_request_was_deleted() {
 }
 
 #[test]
-fn a_local_update_needs_no_update_process() {
+pub fn a_local_update_needs_no_update_process() {
     let lab = Lab::up("--set rdisp/wp_no_vb=0");
     let answers = lab.script(
         "logon a on app1
@@ -98,7 +98,7 @@ fn a_local_update_needs_no_update_process() {
 }
 
 #[test]
-fn requests_are_spread_or_go_to_the_named_instance() {
+pub fn requests_are_spread_or_go_to_the_named_instance() {
     let tasks = |lab: &Lab, role: &str| {
         let counts = || -> Vec<u64> {
             let processes = rows(&lab.ok("processes"));
@@ -121,7 +121,7 @@ fn requests_are_spread_or_go_to_the_named_instance() {
 }
 
 #[test]
-fn a_slip_in_a_module_is_refused_at_once_and_costs_nothing() {
+pub fn a_slip_in_a_module_is_refused_at_once_and_costs_nothing() {
     let lab = Lab::up("central");
     let mut user = lab.front_end();
     user.say("logon a \n a: update add key=n amount=1");
@@ -138,7 +138,7 @@ fn a_slip_in_a_module_is_refused_at_once_and_costs_nothing() {
 }
 
 #[test]
-fn a_slow_update_holds_its_locks_but_not_other_commits() {
+pub fn a_slow_update_holds_its_locks_but_not_other_commits() {
     let lab = Lab::up("--set rdisp/max_wprun_time=0");
     lab.script(
         "logon a on app1

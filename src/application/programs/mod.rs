@@ -55,7 +55,10 @@ pub(super) fn run(session: Session, call: &Call, job: Option<u64>) -> (Session, 
         session.discard_work();
     } else if let Err(error) = kernel.commit_database() {
         session.rollback(Cause::CommitFailed);
-        outcome = Outcome::SystemFailure(format!("the program's writes were rolled back: {error}"));
+        outcome = match error {
+            crate::database::DatabaseError::InDoubt(_) => error.into(),
+            _ => Outcome::SystemFailure(format!("the program's writes were rolled back: {error}")),
+        };
     }
     if job.is_some() {
         let delay = kernel.system.injected_delay(&kernel.instance, true).map(|(_, sentence)| sentence);

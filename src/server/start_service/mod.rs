@@ -78,6 +78,7 @@ pub fn run(identity: Identity, sapcontrol: WebService) -> Result<()> {
             let Identity { system, instance, .. } = &supervisor.identity;
             system.unix_socket(instance).map(std::fs::remove_file);
             if abandoned {
+                crate::database::discard_scratch(&supervisor.identity.system.folder);
                 let _ = std::fs::remove_dir_all(system.folder.path());
             }
             return Ok(());

@@ -65,11 +65,14 @@ impl Supervisor {
     }
 
     pub fn database(&self) -> database::Result<Database> {
-        Database::open(&self.identity.system.database_file(), DATABASE_PATIENCE)
+        Database::open(&self.identity.system, DATABASE_PATIENCE)
     }
 
     /// The instance has no batch process any more. If the database cannot be told, the next start does it.
     fn abandon_jobs(&self) {
+        if !Database::exists_for(&self.identity.system) {
+            return;
+        }
         let why = "its instance went down while it ran";
         match self.database().and_then(|database| database.abandon_jobs(Some(&self.identity.instance.name), why)) {
             Ok(jobs) => jobs.into_iter().for_each(|job| {
@@ -135,6 +138,7 @@ impl Supervisor {
         if missing.contains(&main)
             && system.landscape.enqueue_instance().id == instance.id
             && !instance.settings.start_updates
+            && Database::exists_for(system)
         {
             self.database()?.hold_updates(true, clock::wall_us())?;
         }

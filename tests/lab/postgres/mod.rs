@@ -1,0 +1,4 @@
+//! PostgreSQL as the system's database.
+
+mod same;
+pub mod server;

@@ -1,0 +1,50 @@
+//! The other modules' tests of the database, once more with PostgreSQL.
+
+use super::server::Server;
+use crate::support::*;
+
+macro_rules! again {
+    ($($module:ident::$test:ident)*) => {$(
+        #[test]
+        fn $test() {
+            let Some(server) = Server::shared() else { return };
+            DATABASE.set(Some(server.url()));
+            crate::$module::$test();
+            DATABASE.set(None);
+        }
+    )*};
+}
+
+again! {
+    backup::exactly_the_inherited_locks_return_and_vbstart_decides_what_follows
+    commits::the_death_of_one_process_at_any_boundary
+    commits::the_death_of_the_whole_system_at_any_boundary
+    commits::the_death_of_a_standalone_server_or_its_system_at_any_boundary
+    commits::the_death_of_the_committers_instance_leaves_no_flagged_lock_without_a_request
+    commits::a_committer_that_was_paused_over_the_tables_restart_cannot_store_its_request
+    commits::an_update_that_was_paused_and_done_by_another_process_is_not_applied_again
+    commits::a_transaction_that_lost_its_locks_cannot_commit_in_any_way
+    commits::a_commit_that_cannot_reach_the_table_fails_and_its_locks_go_later
+    commits::updates_wait_for_the_message_server_and_none_is_lost
+    explore::a_paused_line_takes_only_steps_and_goes_with_its_front_end
+    faults::steps_wait_for_a_paused_database_and_then_fail_and_the_locks_stay
+    jobs::a_job_locks_through_the_message_server_and_reports_its_figures
+    jobs::jobs_queue_for_a_process_and_can_be_held_and_cancelled
+    jobs::waiting_jobs_survive_a_crash_and_a_periodic_one_repeats
+    jobs::a_job_dies_with_its_process_or_its_instance_and_has_no_time_limit
+    programs::fifty_users_compete_for_a_hundred_seats
+    programs::a_program_has_every_verb
+    programs::a_dump_names_its_place_and_ends_that_transaction_only
+    programs::a_failed_module_is_mended_and_repeated
+    programs::a_module_that_brings_its_process_down_fails_and_does_not_run_again
+    programs::a_writer_that_does_not_let_go_makes_others_wait_and_fail
+    programs::sql_only_reads
+    sessions::the_run_time_limit_ends_a_transaction_whatever_it_waits_for
+    updates::a_commit_passes_on_the_update_slot_alone
+    updates::a_v1_error_undoes_all_and_a_v2_error_only_v2
+    updates::a_waiting_commit_is_on_hold_and_learns_that_its_request_was_deleted
+    updates::a_local_update_needs_no_update_process
+    updates::requests_are_spread_or_go_to_the_named_instance
+    updates::a_slip_in_a_module_is_refused_at_once_and_costs_nothing
+    updates::a_slow_update_holds_its_locks_but_not_other_commits
+}
