@@ -19,7 +19,7 @@ pub use self::faults::{Blow, InForce};
 pub use self::layout::Layout;
 pub use self::running::{Operator, Running};
 pub use self::up::{Plan, Started};
-use crate::landscape::{LabFolder, System};
+use crate::landscape::{HostState, Instance, LabFolder, System};
 use crate::os::presence::{Occupant, Presence};
 use crate::os::process;
 use crate::protocol::Role;
@@ -90,8 +90,7 @@ impl Lab {
         let presence = self.presence()?;
         let system = System::of(&self.folder).context("`enqlab down` ends this lab, and `enqlab up` starts it anew")?;
         match (presence, system) {
-            // One machine of several may run nothing itself.
-            (Some(presence), Some(system)) if system.machines.is_some() || !living(&presence)?.is_empty() => {
+            (Some(presence), Some(system)) if may_run_nothing(&system) || !living(&presence)?.is_empty() => {
                 Ok(Running { lab: self, system, presence })
             }
             (_, Some(_)) => {
@@ -109,6 +108,12 @@ impl Drop for Lab {
             let _ = std::fs::remove_dir_all(self.path());
         }
     }
+}
+
+/// One machine of several may, and so may a lab whose hosts all wait for `fault heal`.
+fn may_run_nothing(system: &System) -> bool {
+    let is_killed = |instance: &Instance| system.board.state(instance.host.id) == HostState::Killed;
+    system.machines.is_some() || system.landscape.instances.iter().all(is_killed)
 }
 
 /// The lab's processes, except those that a SIGKILL is about to end.

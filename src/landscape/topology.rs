@@ -15,6 +15,7 @@ use super::{
 };
 use crate::lock::{InstanceId, size};
 use crate::protocol::WorkKind;
+use crate::protocol::sapcontrol::Method;
 use crate::source::{Finding, Findings, HIDDEN, Severity, without_password};
 
 const MAX_FINDINGS: usize = 50;
@@ -215,7 +216,20 @@ fn draft<'a>(values: Values<'a>, findings: &mut Vec<Finding>) -> Option<Draft<'a
         let message = format!("{:02} is not the number in the instance's name, {}", instance.number, instance.name);
         findings.push(values.about(NUMBER, Finding::warning(message)));
     }
+    check_protected_methods(&values, findings);
     Some(Draft { instance, values })
+}
+
+/// A real profile may name methods that the lab lacks, so only what looks like a slip is reported.
+fn check_protected_methods(values: &Values, findings: &mut Vec<Finding>) {
+    for word in values.text(PROTECTED_METHODS).unwrap_or_default().split_whitespace().skip(1) {
+        let name = word.trim_start_matches(['+', '-']);
+        let near = crate::source::nearest(name, Method::ALL.iter().map(|method| method.name()));
+        if let Some(near) = near.filter(|near| !near.eq_ignore_ascii_case(name)) {
+            let warning = Finding::warning(format!("there is no method {name}, so `{word}` has no effect"));
+            findings.push(values.about(PROTECTED_METHODS, warning.help(format!("did you mean {near}?"))));
+        }
+    }
 }
 
 fn assemble(drafts: &mut [Draft], findings: &mut Vec<Finding>) -> Option<Landscape> {

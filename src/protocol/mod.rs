@@ -10,6 +10,7 @@ pub mod operator;
 pub mod program;
 pub mod replication;
 mod role;
+pub mod sapcontrol;
 pub mod stepping;
 pub mod update;
 

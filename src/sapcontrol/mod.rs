@@ -1,7 +1,6 @@
 //! SAP's control interface: the web service of each start service, and the command that calls it.
 
 pub mod client;
-mod interface;
 mod service;
 mod soap;
 mod wsdl;

@@ -8,7 +8,7 @@ use quick_xml::NsReader;
 use quick_xml::events::Event;
 use quick_xml::name::{Namespace, ResolveResult};
 
-use super::interface::NAMESPACE;
+use crate::protocol::sapcontrol::NAMESPACE;
 use crate::source::printable;
 
 pub const CONTENT_TYPE: &str = "text/xml; charset=utf-8";

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::interface::{Field, Method, NAMESPACE, PREFIX, Reply, Type};
+use crate::protocol::sapcontrol::{Field, Method, NAMESPACE, PREFIX, Reply, Type};
 
 /// The named types that have been used so far.
 #[derive(Default)]

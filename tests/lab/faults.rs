@@ -95,3 +95,13 @@ fn a_fault_that_makes_no_sense_is_refused() {
     }
     assert_eq!(in_force(&lab), [""; 0]);
 }
+
+#[test]
+fn a_lab_whose_only_host_was_killed_can_be_healed() {
+    let lab = Lab::up("central");
+    lab.ok("fault kill ci");
+    assert_eq!(lab.ok("status")["faults"][0]["fault"], "killed");
+    lab.ok("fault heal ci");
+    lab.ok("start DVEBMGS00");
+    lab.front_end().say("logon a \n a: enqueue E T 1");
+}

@@ -118,7 +118,10 @@ fn the_answers_follow_the_live_system() {
 
     lab.ok("fault pause D02 dispatcher");
     assert_eq!(ask(&lab, "02", "GetProcessList", "dispstatus textstatus"), ["YELLOW Running but not responding"]);
-    lab.ok("fault resume D02 dispatcher");
+    lab.ok("fault pause app1");
+    let (status, lines) = control(&lab, "-nr 01 -tio 1 -function WaitforStarted 2 1");
+    assert_eq!((status, lines[1].as_str()), (2, "FAIL: Timeout"));
+    lab.ok("fault heal");
     // Another instance's start service must find the table on its new host.
     lab.ok("fault kill host1");
     wait_until("the table is back", || control(&lab, "-nr 02 -function EnqGetLockTable").1.len() == 5);
@@ -177,6 +180,14 @@ fn a_bad_request_gets_a_fault_and_changes_nothing() {
     let wsdl = |host: &str| http(&url, &format!("GET /sapcontrol?WSDL HTTP/1.1\r\nHost: {host}\r\n\r\n"));
     assert_has(wsdl("tunnel:8000"), r#"location="http://tunnel:8000/SAPControl.cgi""#);
     assert_has(wsdl("\"><x"), &format!(r#"location="{url}/SAPControl.cgi""#));
+}
+
+#[test]
+fn a_misspelt_exception_to_the_protection_is_reported() {
+    let (lab, setting) = (Lab::new(), "service/protectedwebmethods=NONE +Stpo +J2EEGetProcessList");
+    let output = lab.command("profile check central --set").arg(setting).output().unwrap();
+    assert_has(all_text(&output), "did you mean Stop?");
+    assert!(!all_text(&output).contains("no method J2EE"));
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::sapcontrol::interface::{Method, PREFIX, SELECTION, Type};
+use crate::protocol::sapcontrol::{Method, PREFIX, SELECTION, Type};
 use crate::sapcontrol::soap::Fields;
 
 #[derive(Default)]

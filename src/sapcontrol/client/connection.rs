@@ -17,17 +17,18 @@ use crate::sapcontrol::soap::{self, Fields};
 
 /// Scripts look for these words.
 const REFUSED: &str = "NIECONN_REFUSED (Connection refused), NiRawConnect failed in plugin_fopen()";
-const TIMED_OUT: &str = "NIETIMEOUT (Timeout), the start service does not answer";
 /// Longer than the service's own limit for a connection.
 const PATIENCE: Duration = Duration::from_secs(35);
 const MAX_HEAD_BYTES: u64 = 16 << 10;
 
+#[derive(Clone)]
 enum Address {
     Tcp(SocketAddrV4),
     /// With the lab's owner, who alone may be listening there.
     Unix(PathBuf, u32),
 }
 
+#[derive(Clone)]
 pub struct Connection {
     address: Address,
     user: Option<(String, String)>,
@@ -42,6 +43,10 @@ pub struct Advised {
     pub advice: String,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("NIETIMEOUT (Timeout), the start service does not answer")]
+pub struct Silence;
+
 fn advised(reason: &str, advice: impl Into<String>) -> anyhow::Error {
     Advised { reason: reason.into(), advice: advice.into() }.into()
 }
@@ -51,7 +56,7 @@ fn in_saps_words(error: io::Error) -> anyhow::Error {
         io::ErrorKind::ConnectionRefused | io::ErrorKind::NotFound => {
             advised(REFUSED, "the instance's start service is not running; `enqlab start INSTANCE` brings it back")
         }
-        io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => anyhow!(TIMED_OUT),
+        io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => Silence.into(),
         _ => anyhow!("NIECONN_BROKEN (Connection broken), {error}"),
     }
 }
@@ -85,6 +90,11 @@ impl Connection {
         let trusted = Some(system.credentials()).filter(|_| host.is_none() && matches!(address, Address::Tcp(_)));
         let user = arguments.user.clone().or(trusted.map(|credentials| (credentials.user, credentials.password)));
         Ok(Self { address, user, patience: arguments.patience.unwrap_or(PATIENCE) })
+    }
+
+    /// One that waits no longer than this for an answer.
+    pub fn within(&self, time: Duration) -> Self {
+        Self { patience: self.patience.min(time), ..self.clone() }
     }
 
     fn send(&self, request: &str) -> io::Result<socket2::Socket> {

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use serde_json::{Map, Value};
 
-use crate::sapcontrol::interface::{Field, PREFIX, Reply, Type};
+use crate::protocol::sapcontrol::{Field, PREFIX, Reply, Type};
 use crate::sapcontrol::soap::Fields;
 use crate::source::printable;
 

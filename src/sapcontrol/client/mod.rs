@@ -11,15 +11,15 @@ use anyhow::{Result, bail};
 use serde_json::json;
 
 use self::arguments::{Arguments, Request, Wait};
-use self::connection::{Advised, Connection};
+use self::connection::{Advised, Connection, Silence};
 use self::listing::{Format, Listing};
-use super::interface::{Method, PREFIX};
 use super::local_time;
 use super::soap::Fields;
 use crate::lab::Lab;
 use crate::landscape::LabFolder;
 use crate::os::clock;
 use crate::protocol::health::Condition;
+use crate::protocol::sapcontrol::{Method, PREFIX};
 use crate::source::printable;
 
 const FAILED: u8 = 1;
@@ -134,7 +134,13 @@ fn wait_for(connection: &Connection, wait: &Wait) -> Result<()> {
     let began = Instant::now();
     loop {
         let mut processes = Vec::new();
-        connection.call(&request, |process| processes.push(process))?;
+        // A wait of no time still gets one look.
+        let patience = wait.timeout.saturating_sub(began.elapsed()).max(Duration::from_secs(3));
+        match connection.within(patience).call(&request, |process| processes.push(process)) {
+            Err(error) if error.is::<Silence>() && began.elapsed() < wait.timeout => continue,
+            Err(error) if error.is::<Silence>() => bail!(Timeout),
+            answer => answer?,
+        };
         if processes.iter().all(is(if wait.until_started { "GREEN" } else { "GRAY" })) {
             return Ok(());
         }

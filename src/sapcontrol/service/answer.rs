@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use hyper::StatusCode;
 
 use crate::link::http::{Responder, Stream};
-use crate::sapcontrol::interface::{Method, PREFIX, Reply, Type};
+use crate::protocol::sapcontrol::{Method, PREFIX, Reply, Type};
 use crate::sapcontrol::soap;
 
 const CHUNK_BYTES: usize = 64 << 10;

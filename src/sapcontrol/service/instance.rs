@@ -11,7 +11,7 @@ use crate::os::clock;
 use crate::protocol::Role;
 use crate::protocol::health::{Condition, Health};
 use crate::protocol::operator::{Order, Response};
-use crate::sapcontrol::interface::Method;
+use crate::protocol::sapcontrol::Method;
 use crate::sapcontrol::local_time;
 
 /// SAP's name for the program, and its description.

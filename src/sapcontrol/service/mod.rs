@@ -15,11 +15,11 @@ use hyper::StatusCode;
 use hyper::header::{AUTHORIZATION, HOST, ORIGIN};
 
 use self::answer::Answer;
-use super::interface::{Method, Type};
 use super::soap::{self, Fields};
 use super::wsdl;
 use crate::landscape::{Instance, Service, System};
 use crate::link::http::{PLAIN, Peer, Responder, WebRequest};
+use crate::protocol::sapcontrol::{Method, Type};
 use crate::server::StartService;
 
 const TIME_FORMAT: &str = "%Y %m %d %H:%M:%S";

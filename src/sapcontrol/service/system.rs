@@ -15,7 +15,7 @@ use crate::lock::InstanceId;
 use crate::protocol::event::Event;
 use crate::protocol::health::{Condition, Course, Health, Steering};
 use crate::protocol::operator::{Order, Response};
-use crate::sapcontrol::interface::{Method, PREFIX};
+use crate::protocol::sapcontrol::{Method, PREFIX};
 
 const SURVEY_PATIENCE: Duration = Duration::from_secs(3);
 /// For each priority level, if the caller names no `waittimeout`.

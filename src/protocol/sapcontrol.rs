@@ -1,4 +1,4 @@
-//! The methods and their types. The WSDL, the service's answers and the command's output all follow from this table.
+//! SAPControl's methods and their types. The WSDL, the service's answers and the command's output all follow from this table.
 
 use self::Reply::{Empty, Flat, List, Value};
 use self::Type::{Bool, Choice, Double, Int, Items, Long, Text};
@@ -192,7 +192,7 @@ impl Method {
             "DEFAULT" => self.access() == Access::Changes,
             "ALL" => true,
             "NONE" => false,
-            _ if word.trim_start_matches(['+', '-']) == self.name() => !word.starts_with('-'),
+            _ if word.trim_start_matches(['+', '-']).eq_ignore_ascii_case(self.name()) => !word.starts_with('-'),
             _ => protected,
         })
     }
@@ -224,6 +224,7 @@ mod tests {
         let protected = |setting| [GetProcessList, EnqGetStatistic, Stop].map(|m: Method| m.is_protected(setting));
         assert_eq!(protected("SDEFAULT"), [false, true, true]);
         assert_eq!(protected("DEFAULT"), [false, false, true]);
+        assert_eq!(protected("NONE +stop"), [false, false, true]);
         assert_eq!(protected("ALL -Stop"), [true, true, false]);
         assert_eq!(protected("NONE +EnqGetStatistic +Unknown"), [false, true, false]);
         assert_eq!(protected("GetProcessList -EnqGetStatistic"), [true, false, true]);
