@@ -14,6 +14,7 @@ mod web;
 
 mod explore;
 mod lesson;
+mod verify;
 
 mod sapcontrol;
 mod script;

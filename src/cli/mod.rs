@@ -60,6 +60,8 @@ enum Action {
     Lesson(lesson::Arguments),
     /// Run every interleaving of a script's sessions, in search of a race
     Explore(explore::Arguments),
+    /// Let users work while faults strike, and check that no lock or update was lost
+    Verify(crate::verify::Arguments),
     /// Call an instance's SAPControl web service, as SAP's command of this name does
     #[command(disable_help_flag = true)]
     Sapcontrol(sapcontrol::Arguments),
@@ -130,6 +132,7 @@ pub fn main() -> ExitCode {
         Action::Run(arguments) => run::run(&options, &arguments),
         Action::Web(arguments) => web::run(&options, &arguments),
         Action::Lesson(arguments) => lesson::run(&options, &arguments),
+        Action::Verify(arguments) => crate::verify::run(&arguments, &mut progress::Bar::new(false)).map(finish),
         Action::Explore(arguments) => explore::run(&options, &arguments),
     };
     status.unwrap_or_else(|error| finish(error.into())).into()
@@ -142,9 +145,14 @@ fn lab_from_environment() -> Option<PathBuf> {
 /// A program that asked for JSON gets it for a wrong call too.
 fn usage(error: &clap::Error) -> ExitCode {
     let asked = matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion);
+    let hide = |text: String, argument: std::ffi::OsString| {
+        crate::source::without_password_of(&argument.to_string_lossy(), &text)
+    };
+    let text = std::env::args_os().fold(error.to_string(), hide);
     if !asked && std::env::args_os().any(|argument| argument == "--json") {
-        Output { json: true, csv: false }
-            .report(&Report::failed(error.to_string().trim_start_matches("error: ").trim_end()));
+        Output { json: true, csv: false }.report(&Report::failed(text.trim_start_matches("error: ").trim_end()));
+    } else if text != error.to_string() {
+        output::print_aside(&text);
     } else {
         let _ = error.print();
     }

@@ -8,6 +8,7 @@ use super::table::{Admission, Counter, Table};
 use super::{history, waits};
 use crate::landscape::System;
 use crate::lock::{OwnerId, Scope, Slot, Verdict};
+use crate::os::failpoint::is_planted;
 use crate::os::slots::Slots;
 use crate::protocol::enqueue::{Answer, Attempt, Cause, Operation, Requester, Unreachable};
 use crate::protocol::event::Event;
@@ -59,8 +60,8 @@ impl Desk {
                 table.commit();
                 return Err(Unreachable::Overtaken);
             }
-            Admission::Repeated => Some(Verdict::Done),
-            Admission::New => self.perform(table, requester, operation),
+            Admission::Repeated if !is_planted("no-deduplication") => Some(Verdict::Done),
+            Admission::New | Admission::Repeated => self.perform(table, requester, operation),
         };
         if matches!(verdict, Some(Verdict::Done)) {
             table.mark_applied(attempt.ticket);
@@ -103,7 +104,8 @@ impl Desk {
 
     #[inline]
     fn perform(&mut self, table: &mut Table, requester: &Requester, operation: &Operation) -> Option<Verdict> {
-        let (owners, lost) = (requester.owners, requester.life.is_some_and(|life| life != table.life()));
+        let owners = requester.owners;
+        let lost = requester.life.is_some_and(|life| life != table.life()) && !is_planted("no-reset");
         match operation {
             Operation::Locks { enqueues, dequeues } => {
                 let verdict = (!lost).then(|| table.apply(owners, &requester.holder, enqueues, dequeues));

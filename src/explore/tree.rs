@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::os::dice::Dice;
 use crate::protocol::stepping::Actor;
 
 /// The first run follows the file for this long, and then lets others in, for whom a program may be polling.
@@ -50,7 +51,7 @@ impl Node {
 
 pub struct Tree {
     root: Node,
-    random: u64,
+    dice: Dice,
     runs: u64,
     /// The present run's choices.
     way: Vec<Choice>,
@@ -71,7 +72,7 @@ impl Tree {
         let (root, way, favour, suspects) = Default::default();
         Self {
             root,
-            random: seed,
+            dice: Dice::new(seed),
             runs: 0,
             way,
             favour,
@@ -80,14 +81,6 @@ impl Tree {
             is_complete: false,
             is_unsteady: false,
         }
-    }
-
-    /// SplitMix64. It is spelled out so that a seed means the same in every version.
-    fn random(&mut self) -> u64 {
-        self.random = self.random.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.random ^ (self.random >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        mixed ^ (mixed >> 31)
     }
 
     /// None if this run only repeats another.
@@ -103,7 +96,7 @@ impl Tree {
         let follows_file = self.runs == 0 && self.way.len() < FILE_ORDER_STEPS;
         let mut lots = Vec::new();
         for actor in actors {
-            let (lot, favour) = (self.random(), self.random() % 4);
+            let (lot, favour) = (self.dice.roll(), self.dice.roll() % 4);
             lots.push(match self.is_sampling {
                 _ if follows_file => (false, 0),
                 true => (false, lot >> *self.favour.entry(actor.clone()).or_insert(favour)),

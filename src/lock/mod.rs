@@ -3,7 +3,6 @@
 mod entry;
 mod key;
 mod mode;
-#[cfg(test)]
 pub mod model;
 mod owner;
 pub mod size;

@@ -1,5 +1,5 @@
 //! A naive lock table: a list, searched from end to end, with the rules spelled out a second time.
-//! It is the oracle for the real table, and shares none of its logic.
+//! It is the oracle for the real table, in tests and in `verify`, and shares none of its logic.
 
 use super::{Hold, Holding, Key, LockRequest, Mode, Owners, Scope, SessionId, Slot};
 

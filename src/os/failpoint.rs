@@ -1,4 +1,4 @@
-//! Points at which a test can kill or pause a process. Without the `failpoints` feature they
+//! Points at which a test can kill or pause a process, and faults that it can plant. Without the `failpoints` feature they
 //! compile to nothing.
 
 #[cfg(feature = "failpoints")]
@@ -7,6 +7,12 @@ pub use armed::*;
 #[cfg(not(feature = "failpoints"))]
 #[inline(always)]
 pub fn reach(_name: &str) {}
+
+#[cfg(not(feature = "failpoints"))]
+#[inline(always)]
+pub fn is_planted(_fault: &str) -> bool {
+    false
+}
 
 #[cfg(not(feature = "failpoints"))]
 #[inline(always)]
@@ -29,6 +35,7 @@ mod armed {
 
     static FOLDER: LazyLock<Option<PathBuf>> =
         LazyLock::new(|| std::env::var_os("ENQLAB_FAILPOINTS").map(PathBuf::from));
+    static PLANTED: LazyLock<Option<String>> = LazyLock::new(|| std::env::var("ENQLAB_PLANTED").ok());
     static STORES_LEFT: AtomicU64 = AtomicU64::new(0);
 
     /// A named point. A file of that name in `$ENQLAB_FAILPOINTS`, holding `kill` or `stop`, arms
@@ -40,6 +47,11 @@ mod armed {
             let stop = std::fs::read_to_string(claimed).is_ok_and(|action| action == "stop");
             let _ = raise(if stop { Signal::SIGSTOP } else { Signal::SIGKILL });
         }
+    }
+
+    /// A fault that `verify` must find. `$ENQLAB_PLANTED` names it.
+    pub fn is_planted(fault: &str) -> bool {
+        PLANTED.as_deref() == Some(fault)
     }
 
     static SHOWS_ALLOCATIONS: AtomicBool = AtomicBool::new(false);

@@ -103,8 +103,15 @@ impl Script {
 }
 
 pub fn parse_line(label: &str, number: usize, text: &str) -> Result<Line, Finding> {
-    let (statement, expectation) =
-        parse(text).map_err(|fault| Finding::error(fault.message).at(Place::new(label, number, text, fault.span)))?;
+    let (statement, expectation) = parse(text).map_err(|fault| {
+        Finding::error(source::without_password_of(text, &fault.message))
+            .at(Place::new(label, number, text, fault.span))
+    })?;
+    // The text is echoed and saved. In any other statement, what looks like a password is the user's data.
+    let text = match &statement {
+        Some(Statement::Command(Command::Session { .. } | Command::Sql { .. } | Command::Jobs(_))) => text.into(),
+        _ => source::without_database_password(text),
+    };
     Ok(Line { number, text: text.trim().into(), statement, expectation })
 }
 
@@ -232,7 +239,9 @@ fn command(first: &Word, rest: &[Word]) -> Result<Statement, Fault> {
 fn unknown_command(first: &Word, rest: &[Word], tree: &clap::Command) -> Fault {
     let word = first.text.as_str();
     let is_verb = |word: &str| VERBS.iter().any(|usage| usage.name == word);
-    let hint = if ["run", "shell", "demo", "web", "lesson", "explore", "sapcontrol", "help", "exit"].contains(&word) {
+    let hint = if ["run", "shell", "demo", "web", "lesson", "explore", "verify", "sapcontrol", "help", "exit"]
+        .contains(&word)
+    {
         "it works only on the command line or in the shell".into()
     } else if is_verb(word) {
         format!("a session does that: write `SESSION: {word} …`")

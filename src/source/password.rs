@@ -21,6 +21,22 @@ pub fn without_password(line: &str) -> Cow<'_, str> {
     password_in(line).map_or(line.into(), |at| format!("{}{HIDDEN}{}", &line[..at.start], &line[at.end..]).into())
 }
 
+/// For a line that is kept to be said again, and may be about anything.
+pub fn without_database_password(line: &str) -> Cow<'_, str> {
+    let names_database = ["enqlab/database", "postgresql://", "postgres://"].iter().any(|sign| line.contains(sign));
+    if names_database { without_password(line) } else { line.into() }
+}
+
+/// For a message that may quote a part of the line.
+pub fn without_password_of(line: &str, message: &str) -> String {
+    match password_in(line).map(|at| &line[at]).filter(|password| !password.is_empty()) {
+        Some(password) => [(':', "@"), ('=', "")].iter().fold(message.into(), |message: String, (before, after)| {
+            message.replace(&format!("{before}{password}{after}"), &format!("{before}{HIDDEN}{after}"))
+        }),
+        None => message.into(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -220,6 +220,7 @@ impl Server {
     fn end_turn(&mut self) -> Option<Instant> {
         let deadline = self.replicate();
         let primary = self.replication.as_ref().map(|(primary, _)| primary);
+        let primary = primary.filter(|_| !failpoint::is_planted("early-answer"));
         let may_go = |held: &mut Held| {
             held.unsynced.is_none()
                 && primary.zip(held.sequence).is_none_or(|(primary, sequence)| primary.may_answer(sequence))

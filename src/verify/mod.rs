@@ -1,0 +1,236 @@
+//! `verify`: users work while faults strike, and what they were told is checked against the guarantee.
+
+mod commits;
+mod evidence;
+mod healing;
+mod history;
+mod linearizable;
+mod nemesis;
+mod round;
+#[cfg(test)]
+mod tests;
+mod timeline;
+mod user;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+use serde_json::json;
+
+use self::evidence::Evidence;
+use self::history::{Act, Round, Stopwatch, Voice};
+use self::round::{Arena, Played};
+use crate::command::{Column, Command, Format, Progress, Report, ResultCode};
+use crate::lab::Lab;
+use crate::landscape::Override;
+use crate::os::dice::Dice;
+use crate::os::process;
+use crate::os::signals::{Interrupted, Interruptible};
+use crate::source::quoted;
+
+/// Of faults, between two healings.
+const ROUND: Duration = Duration::from_secs(10);
+
+/// So that timeouts, retries and fencing all happen within a round.
+const HASTE: [&str; 5] = [
+    "enque/con_timeout=500",
+    "enque/con_retries=1",
+    "enqlab/replication_timeout=500",
+    "enqlab/ha_timeout=1000",
+    "enqlab/db_timeout=2",
+];
+
+/// Each one's name, and what it says.
+const CHECKS: [(&str, &str); 4] = [
+    ("linearizable", "Lock answers are linearizable within a table's life"),
+    ("exclusion", "No two transactions commit under conflicting locks"),
+    ("applied_once", "Each acknowledged update is applied once"),
+    ("recovery", "Once healed, the system works and no lock is orphaned"),
+];
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A bundled landscape or a folder of profiles. It runs in a throw-away lab
+    #[arg(default_value = "classic", value_name = "LANDSCAPE|DIR")]
+    landscape: PathBuf,
+    /// How long faults strike; healing and checking come on top
+    #[arg(long, value_name = "S", default_value_t = 30, value_parser = clap::value_parser!(u64).range(1..=604_800))]
+    seconds: u64,
+    /// Go on until this many faults have struck, however long that takes
+    #[arg(long, value_name = "N", conflicts_with = "seconds", value_parser = clap::value_parser!(u64).range(1..))]
+    faults: Option<u64>,
+    /// Picks the faults and the users' steps, but not their timing [default: a random one]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Override a parameter on all instances
+    #[arg(long = "set", value_name = "NAME=VALUE")]
+    overrides: Vec<Override>,
+    /// A new folder for the history, the faults and the timeline [default: enqlab-verify-TIME]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+/// The worst comes last.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Verdict {
+    Passed,
+    Undecided(String),
+    Failed(String),
+}
+
+impl Verdict {
+    fn parts(&self) -> (&'static str, Option<&str>) {
+        match self {
+            Self::Passed => ("passed", None),
+            Self::Undecided(cause) => ("undecided", Some(cause)),
+            Self::Failed(cause) => ("failed", Some(cause)),
+        }
+    }
+}
+
+#[derive(Default, Serialize)]
+struct Tally {
+    rounds: u32,
+    faults: u64,
+    faults_by_kind: BTreeMap<String, u64>,
+    transactions: usize,
+    lock_requests: usize,
+    /// The acknowledged ones.
+    commits: usize,
+    /// Steps that may or may not have happened.
+    unanswered: usize,
+    resets: usize,
+    tables_lost: usize,
+    failovers: usize,
+}
+
+impl Tally {
+    fn add(&mut self, round: &Round) {
+        let steps = || round.transactions.iter().flat_map(|transaction| &transaction.steps);
+        self.rounds += 1;
+        self.faults += round.faults.len() as u64;
+        round.faults.iter().for_each(|fault| *self.faults_by_kind.entry(fault.kind.clone()).or_default() += 1);
+        self.transactions += round.transactions.len();
+        self.lock_requests += steps().filter(|step| matches!(step.act, Act::Enqueue | Act::Dequeue)).count();
+        self.commits += round.transactions.iter().filter(|transaction| transaction.is_acknowledged()).count();
+        self.unanswered += steps().filter(|step| step.is_unanswered()).count();
+        self.resets += steps().filter(|step| step.result == ResultCode::TransactionReset).count();
+        self.tables_lost += round.new_tables_us.len();
+        self.failovers += round.failovers_us.len();
+    }
+}
+
+/// In the order of [`CHECKS`].
+fn judge(Played { round, recovery, log, stored, is_whole }: &Played) -> [Verdict; 4] {
+    let cut_short = || Verdict::Undecided("a step is missing from the history".into());
+    let linearizable = match log {
+        _ if !is_whole => cut_short(),
+        Ok(_) => linearizable::check(round, linearizable::PATIENCE),
+        Err(cause) => Verdict::Undecided(format!("the tables' lives are not known: {cause}")),
+    };
+    let [exclusion, applied_once] = [commits::exclusion, commits::applied_once].map(|check| match (recovery, stored) {
+        (Err(_), _) => Verdict::Undecided("the system has not come to rest".into()),
+        (_, Err(cause)) => Verdict::Undecided(cause.clone()),
+        (_, Ok(stored)) => check(round, stored),
+    });
+    [linearizable, exclusion, applied_once, recovery.clone().map_or_else(Verdict::Failed, |()| Verdict::Passed)]
+}
+
+pub fn run(arguments: &Arguments, progress: &mut dyn Progress) -> Result<Report> {
+    let _sigint = Interruptible::new();
+    let seed = arguments.seed.map_or_else(|| crate::os::random().map(u32::from_le_bytes).map(u64::from), Ok)?;
+    let mut operator = Voice::at(Lab::throw_away()?);
+    let haste = HASTE.iter().filter_map(|setting| setting.parse().ok());
+    let overrides = haste.chain(arguments.overrides.iter().cloned()).collect();
+    let up = Command::Up { landscape: arguments.landscape.clone(), overrides, fresh: false, host: None, shared: None };
+    let started = operator.desk().run(&up);
+    if started.result != ResultCode::Ok {
+        return Ok(started);
+    }
+    let system = operator.desk().lab.running()?.system;
+    let applications = || system.landscape.instances.iter().filter(|instance| !instance.is_clustered());
+    if applications().all(|instance| instance.count(crate::protocol::WorkKind::Update) == 0) {
+        bail!(crate::source::BadInput("verify needs an update work process (rdisp/wp_no_vb)".into()));
+    }
+    let default = || format!("enqlab-verify-{}", jiff::ZonedDateTime::now().strftime("%Y%m%d-%H%M%S")).into();
+    let title = format!("enqlab verify {} --seed {seed}", system.label);
+    let mut evidence = Evidence::create(&arguments.out.clone().unwrap_or_else(default), title)?;
+    let instances = applications().map(|instance| instance.name.clone()).collect();
+    let mut arena = Arena { operator, watch: Stopwatch::start(), dice: Dice::new(seed), instances };
+    let (tally, verdicts) = play(&mut arena, arguments, &mut evidence, progress)?;
+    if verdicts.iter().any(|verdict| matches!(verdict, Verdict::Failed(_))) {
+        let bundle = evidence.folder.join("lab.tar.gz");
+        arena.operator.say(&format!("diagnose --bundle {}", quoted(&bundle.to_string_lossy())));
+    }
+    progress.clear();
+    let mut fields = json!(tally);
+    (fields["landscape"], fields["seed"]) = (json!(system.label), json!(seed));
+    (fields["folder"], fields["time_ns"]) =
+        (json!(evidence.folder.to_string_lossy()), json!(arena.watch.now_us() * 1000));
+    Ok(report(&tally, &verdicts, &format!("The seed was {seed}. The history is in {}.", evidence.folder.display()))
+        .with_fields(fields))
+}
+
+/// Stops after the first round that does not pass.
+fn play(
+    arena: &mut Arena,
+    arguments: &Arguments,
+    evidence: &mut Evidence,
+    progress: &mut dyn Progress,
+) -> Result<(Tally, [Verdict; 4])> {
+    let (mut tally, total) = (Tally::default(), Duration::from_secs(arguments.seconds));
+    loop {
+        let (time, faults, done) = match arguments.faults {
+            Some(faults) => (ROUND, faults.saturating_sub(tally.faults), tally.faults as f64 / faults as f64),
+            None => (
+                total.saturating_sub(ROUND * tally.rounds).min(ROUND),
+                u64::MAX,
+                (ROUND * tally.rounds).div_duration_f64(total),
+            ),
+        };
+        if done >= 1.0 {
+            // Without faults nothing has been shown. Work there was, or the recovery would have failed.
+            let idle = (tally.faults == 0).then(|| Verdict::Undecided("no fault has struck".into()));
+            return Ok((tally, [(); 4].map(|()| idle.clone().unwrap_or(Verdict::Passed))));
+        }
+        let number = tally.rounds + 1;
+        let mut show = |activity: &str| progress.show(&format!("round {number}: {activity}"), Some(done));
+        let played = match arena.play(number, time, faults, &mut show) {
+            Err(error) if error.is::<Interrupted>() => {
+                return Ok((tally, [(); 4].map(|()| Verdict::Undecided(format!("interrupted in round {number}")))));
+            }
+            played => played?,
+        };
+        show("checking");
+        let verdicts = judge(&played);
+        let failure = verdicts.iter().max().and_then(|worst| worst.parts().1);
+        evidence.add(&played.round, played.log.as_deref().unwrap_or_default(), failure)?;
+        tally.add(&played.round);
+        process::collect_children();
+        if failure.is_some() {
+            return Ok((tally, verdicts));
+        }
+    }
+}
+
+fn report(tally: &Tally, verdicts: &[Verdict; 4], ending: &str) -> Report {
+    const COLUMNS: &[Column] = &[Column("claim", "Check", Format::Text), Column("verdict", "Verdict", Format::Text)];
+    let Tally { faults, transactions, commits, unanswered, tables_lost, failovers, .. } = tally;
+    let causes =
+        CHECKS.iter().zip(verdicts).filter_map(|((name, _), verdict)| Some(format!("{name}: {}", verdict.parts().1?)));
+    let warnings: Vec<String> = causes.collect();
+    let message = format!(
+        "{}. Faults: {faults}. Transactions: {transactions}, with {commits} acknowledged commits and {unanswered} \
+         unanswered steps. Lock tables lost: {tables_lost}. Failovers from a replica: {failovers}. {ending}",
+        if warnings.is_empty() { "All checks pass" } else { "Not all checks pass" }
+    );
+    let row = |((check, claim), verdict): (&(&str, &str), &Verdict)| {
+        let (verdict, cause) = verdict.parts();
+        json!({ "check": check, "claim": claim, "verdict": verdict, "cause": cause })
+    };
+    let report = if warnings.is_empty() { Report::done(message) } else { Report::failed(message) };
+    Report { warnings, ..report }.with_rows(CHECKS.iter().zip(verdicts).map(row).collect(), COLUMNS, "")
+}
