@@ -64,6 +64,11 @@ impl Tenancy {
     /// runs. In this order, a server that cannot be reached costs nothing.
     pub fn assign(self, system: &mut System, fresh: bool, empty_store: impl FnOnce() -> Result<()>) -> Result<()> {
         let (sid, file) = (system.landscape.sid.to_lowercase(), lease_file(&system.folder));
+        ensure!(
+            self == Self::Lasting || system.machines.is_none() || !system.has_shared_database(),
+            "a throw-away lab or a lesson cannot be one machine of several, since it would work on that system's \
+             data. Leave out --host, or start this machine with `enqlab up`"
+        );
         if system.machines.is_some() || !system.has_shared_database() {
             // Machines have no store in common.
             system.database_schema = format!("enqlab_{sid}");

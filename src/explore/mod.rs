@@ -19,7 +19,7 @@ use self::ordering::Ordering;
 pub use self::outcome::{Outcome, Subject};
 pub use self::plan::Plan;
 use self::stage::Stage;
-use self::transcript::Transcript;
+use self::transcript::{Transcript, without_comment};
 use self::tree::Tree;
 use crate::command::Progress;
 use crate::script::parse_line;
@@ -144,7 +144,9 @@ impl<'a> Search<'a> {
         self.stage.prepare()?;
         let mut failed = Vec::new();
         for text in transcript.statements() {
-            let line = parse_line(&self.stage.plan.label, 0, text).map_err(Findings::from)?;
+            // The text of an `up` no longer has its database's password.
+            let up = self.stage.plan.commands().find(|line| line.is_up() && without_comment(line) == text).cloned();
+            let line = up.map_or_else(|| parse_line(&self.stage.plan.label, 0, text), Ok).map_err(Findings::from)?;
             failed.push(self.stage.run(&line)?.failed());
         }
         Ok(failed.pop() == Some(true) && !failed.contains(&true))

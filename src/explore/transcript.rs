@@ -75,7 +75,7 @@ impl Transcript {
     }
 }
 
-fn without_comment(line: &Line) -> String {
+pub fn without_comment(line: &Line) -> String {
     expecting(line.parts().0, line)
 }
 

@@ -10,7 +10,7 @@ use crate::source::HIDDEN;
 pub const FORM: &str = "postgresql://user:password@host:port/dbname";
 const DEFAULT_PORT: u16 = 5432;
 
-/// However it is printed, the password is hidden. Only `run/system.json` holds that, beside the lab's secret.
+/// However it is printed, the password is hidden. Only files in `run/` hold that, beside the lab's secret.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DatabaseUrl {
     pub user: String,
@@ -40,6 +40,9 @@ impl FromStr for DatabaseUrl {
             return Err(fault("nothing may follow the database's name: the lab takes no options, and has no TLS"));
         }
         let (user, password) = account.split_once(':').map_or((account, None), |(user, rest)| (user, Some(rest)));
+        if password == Some(HIDDEN) {
+            return Err(format!("the password was hidden when this was shown or saved; write it in place of {HIDDEN}"));
+        }
         let (server, name) = place.split_once('/').unwrap_or((place, ""));
         let (host, port) = match server.rsplit_once(':').filter(|_| !server.ends_with(']')) {
             Some((host, port)) => (host, port.parse().ok().filter(|port| *port != 0)),
@@ -110,6 +113,7 @@ mod tests {
         for (text, cause) in [
             ("mysql://lab:secret@db/one", "not the URL of a PostgreSQL"),
             ("postgresql://lab:secret/one", "names no user"),
+            ("postgresql://lab:***@db/one", "was hidden"),
             ("postgresql://lab:secret@db", "names no database"),
             ("postgresql://lab:secret@/one", "names no host"),
             ("postgresql://lab:secret@db:70000/one", "the port"),

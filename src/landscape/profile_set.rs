@@ -147,11 +147,12 @@ fn list_folder(folder: &Path) -> std::io::Result<(PathBuf, Vec<String>)> {
 }
 
 fn unreadable(wanted: &Path, error: &std::io::Error) -> Finding {
-    let label = wanted.display();
+    let wanted = wanted.to_string_lossy();
+    let label = source::without_password(&wanted);
     match error.kind() {
         std::io::ErrorKind::NotFound => {
             Finding::error(format!("`{label}` is neither a bundled landscape nor a folder"))
-                .help(source::did_you_mean(&label.to_string(), BUNDLED.iter().map(|bundled| bundled.name)))
+                .help(source::did_you_mean(&label, BUNDLED.iter().map(|bundled| bundled.name)))
         }
         std::io::ErrorKind::NotADirectory => Finding::error(format!("{label} is a file"))
             .help("name the folder that holds DEFAULT.PFL and the instance profiles"),

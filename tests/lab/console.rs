@@ -6,9 +6,9 @@ use std::process::{Child, Stdio};
 
 use crate::support::*;
 
-struct Console {
+pub struct Console {
     child: Child,
-    links: Value,
+    pub links: Value,
     address: String,
 }
 
@@ -17,7 +17,7 @@ fn token(url: &Value) -> &str {
 }
 
 impl Console {
-    fn start(lab: &Lab, flags: &str) -> Self {
+    pub fn start(lab: &Lab, flags: &str) -> Self {
         let mut child = lab.command(&format!("--json web {flags}")).stdout(Stdio::piped()).spawn().unwrap();
         let line = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         let links: Value = serde_json::from_str(&line).unwrap();
@@ -34,14 +34,14 @@ impl Console {
         (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.into())
     }
 
-    fn call(&self, url: &Value, call: Value) -> (u16, Value) {
+    pub fn call(&self, url: &Value, call: Value) -> (u16, Value) {
         let head = format!("POST /api HTTP/1.1\nHost: localhost\nAuthorization: Bearer {}", token(url));
         let (status, body) = self.request(&head, &call.to_string());
         (status, serde_json::from_str(&body).unwrap())
     }
 
     #[track_caller]
-    fn say(&self, url: &Value, line: &str) -> Value {
+    pub fn say(&self, url: &Value, line: &str) -> Value {
         let (status, said) = self.call(url, json!({ "call": "say", "line": line }));
         assert_eq!(status, 200, "{said}");
         let answer = || {

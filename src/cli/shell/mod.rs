@@ -42,8 +42,7 @@ pub struct Prompt {
 
 impl Prompt {
     pub fn new(output: Output) -> Result<Self> {
-        let config =
-            Config::builder().completion_type(CompletionType::List).max_history_size(1000)?.auto_add_history(true);
+        let config = Config::builder().completion_type(CompletionType::List).max_history_size(1000)?;
         let mut editor = Editor::with_config(config.build())?;
         let history_file =
             crate::lab::state_folder().filter(|_| std::io::stdin().is_terminal()).map(|folder| folder.join("history"));
@@ -64,10 +63,11 @@ impl Prompt {
             objects: runner.desk.lock_objects(),
             programs: runner.desk.programs(),
         }));
-        let line = match self.editor.readline(if std::io::stdin().is_terminal() { prompt } else { "" }) {
-            Err(ReadlineError::Interrupted) => interrupted.into(),
-            line => line.ok()?,
+        let (line, typed) = match self.editor.readline(if std::io::stdin().is_terminal() { prompt } else { "" }) {
+            Err(ReadlineError::Interrupted) => (interrupted.into(), false),
+            line => (line.ok()?, true),
         };
+        let _ = typed.then(|| self.editor.add_history_entry(crate::source::without_database_password(&line)));
         let _ = self.history_file.as_ref().map(|file| self.editor.append_history(file));
         self.lines += 1;
         Some(line)

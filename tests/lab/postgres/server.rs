@@ -55,9 +55,10 @@ impl Server {
         let address = format!("127.255.{}.{}", std::process::id() % 256, COUNT.fetch_add(1, Relaxed) + 1);
         let server = Self { address, folder, keeper };
         server.run("initdb", &["--no-sync", "--no-locale", "--encoding=UTF8", "--username=admin"]);
+        // With these, a crash loses every commit whose client has not asked for more.
         let settings = format!(
             "listen_addresses = '{}'\nport = {PORT}\nunix_socket_directories = '{}'\nmax_connections = 300
-            shared_buffers = 16MB\nfsync = off\npassword_encryption = '{method}'\n",
+            shared_buffers = 16MB\nfsync = off\nsynchronous_commit = off\nwal_writer_delay = 10s\npassword_encryption = '{method}'\n",
             server.address,
             server.folder.display()
         );
@@ -66,6 +67,7 @@ impl Server {
         std::fs::write(server.folder.join("data/pg_hba.conf"), access).unwrap();
         server.control("start");
         server.psql(&format!("CREATE ROLE lab LOGIN PASSWORD '{PASSWORD}'; GRANT CREATE ON DATABASE postgres TO lab"));
+        server.psql("CHECKPOINT");
         Some(server)
     }
 
