@@ -12,6 +12,7 @@ mod docs;
 mod explore;
 mod failover;
 mod faults;
+mod formats;
 mod jobs;
 mod latency;
 mod layers;
