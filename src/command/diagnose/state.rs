@@ -54,7 +54,7 @@ pub fn examine(running: &Running) -> (Vec<Finding>, bool) {
             findings.push(
                 Finding::error(format!("the update requests cannot be read: {error:#}"))
                     .of_check("database")
-                    .help("check the lab's disk"),
+                    .help("check the lab's disk, or the PostgreSQL server if enqlab/database names one"),
             );
             false
         }
