@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::history::Voice;
-use crate::command::ResultCode;
+use crate::command::{Command, ResultCode};
 use crate::os::signals::Interruptible;
 use crate::protocol::replication::ReplicationState;
 
@@ -30,7 +30,11 @@ fn order(voice: &mut Voice, line: &str) -> Result<(), String> {
 }
 
 /// Restarts only what is not running, since a restart would clear an orphaned lock.
-pub fn heal(voice: &mut Voice) -> Result<(), String> {
+pub fn heal(voice: &mut Voice, up: &Command) -> Result<(), String> {
+    // Faults may have killed the lab's last process.
+    if voice.desk().lab.running().is_err() {
+        voice.desk().run(up);
+    }
     order(voice, "fault heal")?;
     order(voice, "ha on")?;
     persist(|waited| {

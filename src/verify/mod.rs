@@ -159,7 +159,7 @@ pub fn run(arguments: &Arguments, progress: &mut dyn Progress) -> Result<Report>
     let title = format!("enqlab verify {} --seed {seed}", system.label);
     let mut evidence = Evidence::create(&arguments.out.clone().unwrap_or_else(default), title)?;
     let instances = applications().map(|instance| instance.name.clone()).collect();
-    let mut arena = Arena { operator, watch: Stopwatch::start(), dice: Dice::new(seed), instances };
+    let mut arena = Arena { operator, up, watch: Stopwatch::start(), dice: Dice::new(seed), instances };
     let (tally, verdicts) = play(&mut arena, arguments, &mut evidence, progress)?;
     if verdicts.iter().any(|verdict| matches!(verdict, Verdict::Failed(_))) {
         let bundle = evidence.folder.join("lab.tar.gz");

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::history::{Fault, Stopwatch, Voice};
 use crate::command::ResultCode;
+use crate::lab::Running;
 use crate::landscape::{Instance, Landscape};
 use crate::os::dice::Dice;
 use crate::protocol::Role;
@@ -43,7 +44,7 @@ impl Nemesis {
     /// One fault, or two that are dangerous together. Gives those that took effect.
     pub fn strike(&mut self) -> Result<Vec<Fault>> {
         self.rest(400);
-        let landscape = self.voice.desk().lab.running()?.system.landscape;
+        let Some(landscape) = self.look(|running| running.system.landscape) else { return Ok(Vec::new()) };
         let mut struck = Vec::new();
         for blow in self.choose(&landscape) {
             if !struck.is_empty() {
@@ -63,11 +64,17 @@ impl Nemesis {
         };
         let faults = struck.into_iter().map(undo).collect();
         // Nothing else restarts a dispatcher.
-        let running = self.voice.desk().lab.running()?;
-        let is_dead = |instance: &&Instance| !instance.is_clustered() && !running.runs(instance);
-        let dead: Vec<&Instance> = landscape.instances.iter().filter(is_dead).collect();
-        dead.iter().for_each(|instance| drop(self.voice.say(&format!("start {}", instance.name))));
+        for instance in landscape.instances.iter().filter(|instance| !instance.is_clustered()) {
+            if self.look(|running| running.runs(instance)) == Some(false) {
+                self.voice.say(&format!("start {}", instance.name));
+            }
+        }
         Ok(faults)
+    }
+
+    /// `None` if the faults have left no process alive. The healing deals with that.
+    fn look<T>(&mut self, at: impl FnOnce(Running) -> T) -> Option<T> {
+        self.voice.desk().lab.running().ok().map(at)
     }
 
     fn rest(&mut self, up_to_ms: u64) {

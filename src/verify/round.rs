@@ -14,6 +14,7 @@ use super::healing::{self, persist};
 use super::history::{Round, Stopwatch, Transaction, Voice};
 use super::nemesis::Nemesis;
 use super::user::User;
+use crate::command::Command;
 use crate::os::clock;
 use crate::os::dice::Dice;
 use crate::os::signals::Interruptible;
@@ -25,6 +26,8 @@ const NEMESES: usize = 2;
 /// The lab, and what all rounds on it share.
 pub struct Arena {
     pub operator: Voice,
+    /// What has started it.
+    pub up: Command,
     pub watch: Stopwatch,
     pub dice: Dice,
     /// The application instances.
@@ -118,7 +121,7 @@ impl Arena {
         let mut probes = Vec::new();
         let recovery = (|| {
             nemeses.dismiss("a fault or its cure does not return")?;
-            healing::heal(&mut self.operator)?;
+            healing::heal(&mut self.operator, &self.up)?;
             users.dismiss("a user's step gets no answer")?;
             self.probe(number, &mut probes)?;
             healing::await_rest(&mut self.operator)
