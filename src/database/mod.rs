@@ -72,9 +72,13 @@ impl Database {
         system.machines.is_none() || system.has_shared_database()
     }
 
+    pub fn require(system: &System) -> Result<()> {
+        if Self::exists_for(system) { Ok(()) } else { Err(DatabaseError::Unavailable(NOT_SHARED.into())) }
+    }
+
     fn connect(system: &System, patience: Duration, distance: Option<Distance>) -> Result<Self> {
+        Self::require(system)?;
         let engine: Box<dyn Engine> = match Place::of(system) {
-            _ if !Self::exists_for(system) => return Err(DatabaseError::Unavailable(NOT_SHARED.into())),
             Some(place) => Box::new(Postgres::new(place, patience)?.persisting(distance.is_some())),
             None => Box::new(Sqlite::open(&system.database_file(), patience)?),
         };

@@ -8,7 +8,7 @@ use super::table::{Counter, LockTable, Table};
 use super::{Store, waits};
 use crate::journal::Journal;
 use crate::landscape::System;
-use crate::lock::{Entry, Verdict};
+use crate::lock::{Entry, InstanceId, SessionId, Verdict};
 use crate::os::failpoint;
 use crate::os::guarded::{Guarded, MutexError};
 use crate::protocol::enqueue::{Answer, Attempt, Operation, Request, Requester, Unreachable};
@@ -201,6 +201,10 @@ impl Service {
 
     pub fn intervene(&mut self, intervention: &Intervention) -> Result<bool, MutexError> {
         self.enter(|table, desk| desk.intervene(table, intervention))
+    }
+
+    pub fn known_start(&mut self, instance: InstanceId) -> Result<u32, MutexError> {
+        self.enter(|table, _| table.known_start(SessionId::new(instance, 0, 0)))
     }
 
     pub fn largest_owners(&mut self) -> Result<Vec<Share>, MutexError> {

@@ -181,7 +181,9 @@ fn refuse_foreign(root: &Path) -> Result<()> {
         };
         for entry in entries {
             let path = entry?.path();
-            if path.is_symlink() || !Layout(path.clone()).record().is_file() {
+            let is_ours = !path.is_symlink() && Layout(path.clone()).record().is_file();
+            // These folders are often file systems of their own.
+            if !is_ours && !path.ends_with("lost+found") {
                 bail!(BadInput(format!(
                     "{} is not enqlab's, and may belong to an SAP installation. Nothing was changed; use a machine without one",
                     path.display()

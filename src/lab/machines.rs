@@ -83,6 +83,23 @@ pub(super) fn check_start(running: &Running) -> Result<()> {
     own.into_iter().try_for_each(|instance| require_address(system, instance))
 }
 
+/// The highest start number of this machine's instances that a lock table elsewhere has met. It would take the
+/// requests of a lower one for late, and this machine may have lost its own count with its folder.
+pub(super) fn known_start(system: &System) -> u32 {
+    let holder = system.landscape.enqueue_instance();
+    if system.machines.is_none() || (system.is_local(holder) && !holder.is_clustered()) {
+        return 0;
+    }
+    let mut operator = Operator::new(system, holder);
+    operator.patience = Some(PEER_PATIENCE);
+    let own = system.landscape.instances.iter().filter(|found| system.is_local(found) && !found.is_clustered());
+    let ask = |instance: &Instance| match operator.ask(&Order::KnownStart(instance.id)) {
+        Ok(Response::Count(start)) => u32::try_from(start).ok(),
+        _ => None,
+    };
+    own.map_while(ask).max().unwrap_or(0)
+}
+
 impl Lab {
     /// Brings up one start service and nothing else, for a cluster manager that gives it its orders.
     pub(super) fn start_service(&self, plan: impl FnOnce() -> Result<Plan>, profile: &str) -> Result<()> {

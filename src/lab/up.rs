@@ -134,7 +134,7 @@ impl Lab {
                 format!("There is no backup file, so the pending update requests have no locks (pending: {pending})");
             Journal::new(system.journal(holder, JournalKind::SystemLog)).write(Event::BackupFailed { cause });
         }
-        system.last_start = last_start(&system)?;
+        system.last_start = last_start(&system)?.max(machines::known_start(&system));
         let _ = std::fs::remove_dir_all(self.folder.profiles());
         create_private_folder(&self.folder.profiles())?;
         for (name, text) in landscape::redact(&plan.set, &plan.overrides) {

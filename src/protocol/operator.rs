@@ -47,6 +47,8 @@ pub enum Order {
     /// A start or stop that is answered before it is done.
     Steer(Steering),
     Health,
+    /// The last start number of that instance that the lock table has met.
+    KnownStart(InstanceId),
 }
 
 /// An operator's change to the lock table.

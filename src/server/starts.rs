@@ -32,8 +32,8 @@ pub fn last_start(system: &System) -> Result<u32> {
     folders.filter(|path| path.is_dir()).try_fold(floor, |last, folder| Ok(count(&folder)?.max(last)))
 }
 
-/// One machine of several may be new, or have lost its folder, while the lock table and the database remember the
-/// instance's earlier starts. Those are fewer than the minutes that have passed.
+/// One machine of several may be new, or have lost its folder, while the database remembers the instance's earlier
+/// starts. Those are fewer than the minutes that have passed.
 fn minutes_since_2025() -> u32 {
     const MINUTES_TO_2025: u64 = 28_928_160;
     let minutes = (crate::os::clock::wall_us() / 60_000_000).saturating_sub(MINUTES_TO_2025);

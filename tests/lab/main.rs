@@ -19,6 +19,7 @@ mod layers;
 mod lessons;
 mod lifecycle;
 mod locking;
+mod machines;
 mod measuring;
 mod postgres;
 mod profiles;

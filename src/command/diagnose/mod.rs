@@ -13,6 +13,7 @@ use serde_json::json;
 use super::Format::{Nanos, Text};
 use super::views::counted;
 use super::{Column, Progress, Report, ResultCode};
+use crate::database::Database;
 use crate::lab::{Lab, Running};
 use crate::source::Finding;
 
@@ -29,6 +30,9 @@ pub struct Arguments {
 pub fn run(lab: &Lab, arguments: &Arguments, progress: &mut dyn Progress) -> Result<Report> {
     progress.show("trying a lock from each instance", None);
     let running = lab.running().map(Running::located);
+    if let (Ok(running), true) = (&running, arguments.update) {
+        Database::require(&running.system)?;
+    }
     let Some(file) = &arguments.bundle else { return Ok(diagnose(&running?, arguments.update)) };
     // A lab that has died is just what a bug report is about.
     let mut report = match &running {

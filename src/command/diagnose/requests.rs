@@ -9,6 +9,7 @@ use crate::application::PROBE_LOCK_NAME;
 use crate::command::front_end::{FrontEnd, Session};
 use crate::command::lane::probe_keys;
 use crate::command::{Quiet, wait_for};
+use crate::database::Database;
 use crate::lab::{Operator, Running};
 use crate::landscape::Instance;
 use crate::lock::{Key, LockRequest, Rule, Scope};
@@ -91,7 +92,7 @@ fn try_requests(running: &Running, instance: &Instance, with_update: bool, row: 
     let time = between(&trail, 0, trail.0.len().saturating_sub(1));
     (row.lock, row.enqueue_time_ns) = ("ok", Some(time.as_nanos() as u64));
     let slow = (time > HEALTHY).then(|| slowness(running, instance, &trail, time, row));
-    let slow = slow.or(try_database(&session, instance)?);
+    let slow = if Database::exists_for(&running.system) { slow.or(try_database(&session, instance)?) } else { slow };
     if with_update {
         let (mut seen, began) = (Vec::new(), Instant::now());
         let followed = follow_update(running, &session, &mut seen);

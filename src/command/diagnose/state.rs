@@ -8,6 +8,7 @@ use anyhow::Result;
 use crate::command::locks::{Judge, for_each_entry, statistics};
 use crate::command::views::{ask_processes, counted, gather};
 use crate::command::{unexpected, updates, users};
+use crate::database::Database;
 use crate::lab::{Operator, Running};
 use crate::landscape::Service;
 use crate::link::Channel;
@@ -44,6 +45,9 @@ pub fn examine(running: &Running) -> (Vec<Finding>, bool) {
     if let Err(error) = table(running, &mut running.operator(holder), &mut findings) {
         let error = Finding::error(format!("the lock table of the enqueue server cannot be read: {error:#}"));
         findings.push(error.of_check("enqueue_server_unreachable").help(server_advice(running)));
+    }
+    if !Database::exists_for(&running.system) {
+        return (findings, false);
     }
     let update_is_active = match updates::requests(&mut running.any_operator()) {
         Ok((requests, is_active)) => {

@@ -66,6 +66,7 @@ impl<'a> Operator<'a> {
                 _ => bail!("the enqueue server gave a wrong answer"),
             },
             Order::LargestOwners => Response::Shares(self.table()?.largest_owners()?),
+            Order::KnownStart(of) => Response::Count(self.table()?.known_start(of)?.into()),
             Order::Intervene(ref intervention) => Response::Changed(self.intervene(intervention)?),
             Order::Ping => Response::Changed(false),
             Order::Whereabouts => {

@@ -1,0 +1,1 @@
+execute("INSERT INTO tickets VALUES (?, ?)", [param("seat"), sy.uname]);
