@@ -34,3 +34,4 @@ mod sharing;
 mod support;
 mod terminal;
 mod updates;
+mod verify;
