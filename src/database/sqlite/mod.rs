@@ -121,7 +121,7 @@ impl Engine for Sqlite {
 
     fn query(&self, sql: &str, values: &[Cell], each: &mut dyn FnMut(&Row) -> Result<()>) -> Result<()> {
         let mut statement = self.connection.prepare_cached(sql)?;
-        let columns: Vec<String> = statement.column_names().into_iter().map(String::from).collect();
+        let columns: Vec<String> = statement.column_names().map(String::from).collect();
         let mut rows = statement.query(bound(values))?;
         while let Some(row) = rows.next()? {
             let cells = (0..columns.len()).map(|column| cell_at(row, column)).collect::<Result<Vec<_>>>()?;
