@@ -3,6 +3,7 @@
 mod csv;
 mod explore;
 mod lesson;
+mod manual;
 mod output;
 mod progress;
 mod render;
@@ -21,6 +22,8 @@ use clap::error::ErrorKind;
 use clap::{Parser, Subcommand};
 
 use self::output::Output;
+#[cfg(any(test, feature = "fuzzing"))]
+pub use self::render::findings as render_findings;
 use crate::command::{Command, Desk, Report};
 use crate::lab::Lab;
 use crate::server::{self, Launch};
@@ -67,6 +70,13 @@ enum Action {
     Sapcontrol(sapcontrol::Arguments),
     #[command(flatten)]
     Command(Command),
+    /// Print the script with which a shell completes enqlab's commands
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page, or write it and one for each command into a folder
+    Man {
+        #[arg(value_name = "DIR")]
+        folder: Option<PathBuf>,
+    },
     /// How a lab starts its own processes
     #[command(hide = true)]
     Serve(Launch),
@@ -92,6 +102,7 @@ impl Options {
 }
 
 pub fn main() -> ExitCode {
+    crate::os::name_service::keep_to_built_in_sources();
     crate::os::failpoint::show_allocations_if_asked();
     if let Some(status) = sapcontrol::run_as_link() {
         return status.into();
@@ -127,6 +138,8 @@ pub fn main() -> ExitCode {
         Action::Sapcontrol(_) if csv => Err(BadInput("sapcontrol has -format and --json, but no --csv".into()).into()),
         Action::Sapcontrol(arguments) => Ok(sapcontrol::run(options.lab.clone(), json, arguments)),
         Action::Command(command) => options.desk(false).map(|mut desk| finish(desk.run(&command))),
+        Action::Completions { shell } => Ok(manual::completions(shell, options.output)),
+        Action::Man { folder } => manual::man(folder.as_deref(), options.output),
         Action::Demo => run::demo(options.output),
         Action::Shell => shell::open(&options),
         Action::Run(arguments) => run::run(&options, &arguments),

@@ -6,6 +6,7 @@ pub mod failpoint;
 pub mod field;
 pub mod guarded;
 pub mod memory;
+pub mod name_service;
 pub mod presence;
 pub mod process;
 pub mod segment;

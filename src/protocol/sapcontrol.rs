@@ -114,7 +114,6 @@ records! {
 macro_rules! methods {
     ($($access:ident $name:ident($($parameter:literal $kind:expr),*) $reply:expr;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq)]
-        #[expect(clippy::upper_case_acronyms, reason = "they are SAP's names")]
         pub enum Method { $($name),* }
 
         impl Method {

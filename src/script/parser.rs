@@ -239,10 +239,11 @@ fn command(first: &Word, rest: &[Word]) -> Result<Statement, Fault> {
 fn unknown_command(first: &Word, rest: &[Word], tree: &clap::Command) -> Fault {
     let word = first.text.as_str();
     let is_verb = |word: &str| VERBS.iter().any(|usage| usage.name == word);
-    let hint = if ["run", "shell", "demo", "web", "lesson", "explore", "verify", "sapcontrol", "help", "exit"]
-        .contains(&word)
-    {
-        "it works only on the command line or in the shell".into()
+    let outside = ["run", "shell", "demo", "web", "lesson", "explore", "verify", "sapcontrol", "completions", "man"];
+    let hint = if outside.contains(&word) {
+        "it works only on the command line".into()
+    } else if ["help", "exit"].contains(&word) {
+        "it works only in the shell".into()
     } else if is_verb(word) {
         format!("a session does that: write `SESSION: {word} …`")
     } else if rest.first().is_some_and(|next| is_verb(&next.text) || next.text == ":") {

@@ -60,16 +60,12 @@ impl<T: Send + 'static> Crew<T> {
     }
 
     /// A voice cannot change threads, so `make` gets a new one there.
-    fn hire<W, I: IntoIterator<Item = T>>(
+    fn hire<W: 'static, I: IntoIterator<Item = T> + 'static>(
         &mut self,
         lab: PathBuf,
         make: impl FnOnce(Voice) -> W + Send + 'static,
         work: fn(&mut W) -> Result<I>,
-    ) -> Result<()>
-    where
-        W: 'static,
-        I: 'static,
-    {
+    ) -> Result<()> {
         let (stop, sender) = (self.stop.clone(), self.sender.clone());
         let repeat = move || {
             let mut worker = make(Voice::new(&lab)?);

@@ -48,3 +48,14 @@ impl Terminal {
         assert!(self.child.wait().unwrap().success());
     }
 }
+
+#[test]
+fn bash_completes_the_commands_that_help_shows() {
+    let lab = Lab::new();
+    lab.write("enqlab.bash", lab.output("completions bash").stdout);
+    let script = ". ./enqlab.bash; COMP_WORDS=(enqlab s); COMP_CWORD=1; _enqlab enqlab s enqlab; echo ${COMPREPLY[@]}";
+    let offered = all_text(&lab.plain("bash").args(["-c", script]).output().unwrap());
+    assert!(offered.contains("shell") && offered.contains("status") && !offered.contains("serve"), "{offered}");
+    lab.ok("man pages");
+    assert_has(std::fs::read_to_string(lab.path("pages/enqlab-fault-delay.1")).unwrap(), ".SH SYNOPSIS");
+}

@@ -1,0 +1,52 @@
+//! Shell completions and man pages, made from the same definitions as `--help`.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use clap::CommandFactory;
+use clap_complete::Shell;
+use serde_json::json;
+
+use super::output::{self, Output};
+use crate::command::Report;
+
+fn definitions() -> clap::Command {
+    // clap_complete would offer the hidden ones too.
+    let all = super::Arguments::command();
+    let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    clap::Command::new("enqlab")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(all.get_about().cloned().unwrap_or_default())
+        .after_help(all.get_after_help().cloned().unwrap_or_default())
+        .args(all.get_arguments())
+        .subcommands(shown)
+        .disable_help_subcommand(true)
+}
+
+fn show(bytes: &[u8], output: Output) -> u8 {
+    let text = String::from_utf8_lossy(bytes);
+    match output.json {
+        true => output.report(&Report::default().with_fields(json!({ "text": text }))),
+        false => output::print(&text),
+    }
+    0
+}
+
+pub fn completions(shell: Shell, output: Output) -> u8 {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut definitions(), "enqlab", &mut script);
+    show(&script, output)
+}
+
+pub fn man(folder: Option<&Path>, output: Output) -> Result<u8> {
+    let Some(folder) = folder else {
+        let mut page = Vec::new();
+        clap_mangen::Man::new(definitions()).render(&mut page)?;
+        return Ok(show(&page, output));
+    };
+    std::fs::create_dir_all(folder)
+        .and_then(|()| clap_mangen::generate_to(definitions(), folder))
+        .with_context(|| format!("cannot write the man pages into {}", folder.display()))?;
+    output.report(&Report::done(format!("The man pages are in {}.", folder.display())));
+    Ok(0)
+}
