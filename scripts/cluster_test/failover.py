@@ -1,5 +1,7 @@
 """ENSA1 and ENSA2 under Pacemaker, with two application hosts and a database host beside the cluster."""
 
+from functools import partial
+
 from . import pacemaker
 from .checks import contains, require, same, say, wait_until
 from .hosts import SHARED, Network
@@ -59,28 +61,28 @@ class Site:
 
     def await_failover(self, cause: str) -> None:
         """Notes the new places."""
-        say(f"{cause}; the longest step of a user took {self.workload.await_progress():.1f} s")
         before = self.ascs
-        wait_until("the ASCS has moved", lambda: self.cluster.placement().get("ASCS10", before) != before)
+        wait_until("the ASCS has moved", lambda: self.cluster.placement().get("ASCS10", before) != before, pause_s=0.5)
+        say(f"{cause}; the longest step of a user took {self.workload.await_progress():.1f} s")
         # Under ENSA1 the replicator first ends, and Pacemaker has to notice that.
         self.await_protection()
         self.ascs, self.ers = self.settle()
         self.await_protection()
         self.check_places()
 
-    def kill_start_service(self) -> None:
-        """The agent's monitor brings it back, and the instance goes on."""
-
-        def pids() -> dict[str, int]:
-            rows = self.operator.rows("status", "instance", "role", "pid")
-            return {role: pid for instance, role, pid in rows if instance == "ASCS10"}
-
-        before, host = pids(), self.cluster.nodes[self.ascs].host
-        host.run("su", "-", "labadm", "-c", "cleanipc 10 remove", status=1)
-        host.run("kill", "-KILL", str(before["start_service"]))
-        wait_until("a new start service answers", lambda: pids()["start_service"] != before["start_service"])
-        same(pids()["enqueue_server"], before["enqueue_server"], "the enqueue server's pid")
-        say("the agent has replaced a start service that was killed, and the instance has gone on")
+    def renew_node(self) -> None:
+        """As the manual says, and with the ASCS on it."""
+        node = self.cluster.nodes[self.ascs]
+        as_owner = partial(node.host.run, "su", "-", "labadm", "-c")
+        as_owner("cleanipc 10 remove", status=1)
+        node.host.run("crm_standby", "--update", "on")
+        self.await_failover(f"{node.name} is on standby")
+        as_owner("cleanipc 10 remove")
+        contains(pacemaker.lay_out(node, status=1), "is up")
+        as_owner("enqlab down")
+        pacemaker.lay_out(node)
+        node.host.run("crm_standby", "--delete")
+        same(self.settle(), (self.ascs, self.ers), "the places when the node is back")
 
     def kill_node(self) -> None:
         victim = self.ascs
@@ -100,10 +102,10 @@ class Site:
 
 def ensa2(network: Network) -> None:
     site = Site(network, "ensa2", ["host1", "host2", "host3"])
+    site.renew_node()
     [spare], replicator = set(site.cluster.nodes) - {site.ascs, site.ers}, site.ers
     site.kill_node()
     same((site.ascs, site.ers), (spare, replicator), "the ASCS goes to the spare node, and the replicator stays")
-    site.kill_start_service()
     site.finish(failures=set())
 
 

@@ -49,13 +49,14 @@ pub fn up(
     Ok(Report { findings: plan.checked.findings, ..Report::done(message) }.with_fields(fields).with_rows(
         rows,
         views::INSTANCE_COLUMNS,
-        "",
+        "No instance starts on this machine.",
     ))
 }
 
 pub fn down(lab: &Lab) -> Result<Report> {
     let (swept, shown) = (lab.down()?, lab.path().display());
     let message = match (swept.anything(), swept.processes) {
+        (false, _) if swept.was_bystander => format!("The lab in {shown} has left the system, which goes on."),
         (false, _) => format!("The lab in {shown} is not up, so there is nothing to end; `enqlab up` starts it."),
         (true, 0) => format!("Cleaned up after the killed lab in {shown}."),
         (true, processes) => format!("The lab in {shown} is down: {processes} processes have ended."),

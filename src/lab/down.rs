@@ -24,11 +24,13 @@ pub struct Swept {
     pub processes: usize,
     segments: usize,
     was_started: bool,
+    /// It was one machine of several, and had no instance to run.
+    pub was_bystander: bool,
 }
 
 impl Swept {
     pub fn anything(&self) -> bool {
-        self.processes > 0 || self.segments > 0 || self.was_started
+        self.processes > 0 || self.segments > 0 || (self.was_started && !self.was_bystander)
     }
 }
 
@@ -98,11 +100,15 @@ impl Lab {
                 ended.insert(handle.pid);
             }
         }
+        let was_bystander = system
+            .as_ref()
+            .is_some_and(|system| !system.landscape.instances.iter().any(|instance| system.is_local(instance)));
         if let Some(system) = system {
             let owner = self.folder.run().metadata()?.uid();
             let sockets = system.landscape.instances.iter().filter_map(|instance| system.unix_socket(instance));
             sockets.for_each(|path| link::remove_dead_socket(&path, owner));
         }
-        Ok(Swept { processes: ended.len(), segments: segment::remove_all(&self.folder.segment_prefix()?), was_started })
+        let segments = segment::remove_all(&self.folder.segment_prefix()?);
+        Ok(Swept { processes: ended.len(), segments, was_started, was_bystander })
     }
 }

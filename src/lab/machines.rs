@@ -19,7 +19,7 @@ use crate::protocol::update::UpdateRequest;
 use crate::source::BadInput;
 
 /// The other machines need not be up yet.
-const PEER_PATIENCE: Duration = Duration::from_secs(1);
+const PEER_PATIENCE: Duration = Duration::from_secs(3);
 
 /// What makes a lab one machine of several.
 #[derive(Clone)]
@@ -91,7 +91,6 @@ pub(super) fn known_start(system: &System) -> u32 {
         return 0;
     }
     let mut operator = Operator::new(system, holder);
-    operator.patience = Some(PEER_PATIENCE);
     let own = system.landscape.instances.iter().filter(|found| system.is_local(found) && !found.is_clustered());
     let ask = |instance: &Instance| match operator.ask(&Order::KnownStart(instance.id)) {
         Ok(Response::Count(start)) => u32::try_from(start).ok(),

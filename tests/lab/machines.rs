@@ -91,6 +91,8 @@ fn locks_views_and_measurements_work_from_every_machine() {
     let status = desk.ok("status");
     assert_eq!(columns(status["unreachable"].as_array().unwrap(), "instance"), ["D02"]);
     assert_has(&status["unreachable"], "on that machine");
+    assert_eq!(desk.ok(&site.up_line("desk"))["cleaned_up"], false);
+    assert_has(&desk.ok("down")["message"], "has left the system");
 }
 
 #[test]
@@ -126,7 +128,7 @@ fn a_machine_that_has_lost_its_folder_joins_again() {
     let ci = site.up("ci");
     for _ in 0..2 {
         let app1 = site.up("app1");
-        assert!(ci.list("locks", "name").is_empty());
+        wait_until("its earlier locks are gone", || ci.list("locks", "name").is_empty());
         for verb in ["stop", "start", "stop", "start"] {
             app1.ok(&format!("{verb} D01"));
         }
@@ -155,6 +157,18 @@ fn the_backup_file_lies_on_the_shared_storage_and_the_locks_survive_the_servers_
     assert_has(&host3.ok("start ASCS10 --on host3")["message"], "is running on host3");
     front_end.say("bob: enqueue E ORDERS 4711 => foreign_lock holder=ALICE");
     assert_eq!(app1.host_of("ASCS10"), "host3");
+}
+
+#[test]
+fn a_virtual_host_with_its_hosts_own_address_needs_no_cluster() {
+    let site = Site::new("ensa1");
+    let [ascs, host1, ers, host2] = ["ascs", "host1", "ers", "host2"].map(|host| site.address(host));
+    site.home.edit("system/hosts", |text| text.replace(&ascs, &host1).replace(&ers, &host2));
+    let [app1, _host2, _host1] =
+        ["app1", "host2", "host1"].map(|host| site.up_with(host, "--set enqlab/replication_timeout=600000"));
+    app1.await_replication("active");
+    let hops = columns(app1.ok("trace --on app1")["hops"].as_array().unwrap(), "instance");
+    assert_eq!(hops, ["D01", "ASCS10", "ERS20", "ASCS10", "D01"]);
 }
 
 #[test]
