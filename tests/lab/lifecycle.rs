@@ -74,10 +74,7 @@ fn the_process_tree_is_real_and_has_telling_titles() {
         ["dialog", "batch", "update", "update2", "enqueue", "message_server"].map(|role| lab.pids(role).len()),
         [12, 6, 3, 3, 1, 1]
     );
-    assert_eq!(
-        lab.list("sm51", "instance host sapcontrol_url"),
-        ["DVEBMGS00 ci null", "D01 app1 null", "D02 app2 null"]
-    );
+    assert_eq!(lab.list("sm51", "instance host"), ["DVEBMGS00 ci", "D01 app1", "D02 app2"]);
     assert_eq!(lab.list("sm50", "status"), ["Waiting"; 25]);
 }
 

@@ -47,7 +47,9 @@ impl Site {
     }
 
     fn layout_line(&self, host: &str) -> String {
-        ["root", "shared"].map(|folder| std::fs::create_dir_all(self.home.path(folder)).unwrap());
+        for folder in ["root", "shared"] {
+            std::fs::create_dir_all(self.home.path(folder)).unwrap();
+        }
         let me = nix::unistd::User::from_uid(nix::unistd::geteuid()).unwrap().unwrap().name;
         format!("cluster layout system --root root --host {host} --shared shared --owner {me}")
     }
