@@ -3,10 +3,10 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::views::counted;
 use super::{Body, Report, ResultCode};
 use crate::protocol::dialog::{Commitment, Detail, Outcome};
 use crate::protocol::program::{Dump, SourceLine};
+use crate::source::counted;
 use crate::source::{Finding, Place};
 
 /// What came of a `call`.

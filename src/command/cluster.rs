@@ -7,10 +7,10 @@ use clap::Subcommand;
 use serde_json::json;
 
 use super::Report;
-use super::views::counted;
 use crate::lab::{Lab, Layout, Plan};
 use crate::landscape::{Origin, Secret};
 use crate::source::BadInput;
+use crate::source::counted;
 
 #[derive(Clone, Debug, PartialEq, Subcommand)]
 pub enum Action {

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
 use serde_json::json;
 
-use super::views::tell_dispatchers;
+use super::survey::tell_dispatchers;
 use super::{Report, filters, operator_name};
 use crate::lab::{Blow, InForce, Running};
 use crate::lock::Holder;

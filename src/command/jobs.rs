@@ -10,7 +10,7 @@ use serde_json::json;
 use super::Format::{Count, Id, Nanos, Text, Time};
 use super::programs::Invocation;
 use super::report::timestamp;
-use super::views::{count, counted, tell_dispatchers};
+use super::survey::{count, tell_dispatchers};
 use super::{Column, Progress, Report, filters, operator_name, unexpected, wait_for};
 use crate::lab::{Operator, Running};
 use crate::lock::Holder;
@@ -19,6 +19,7 @@ use crate::protocol::WorkKind;
 use crate::protocol::job::{Job, JobDefinition, JobLine, JobState};
 use crate::protocol::operator::{DatabaseOrder, Inquiry, Order, Response};
 use crate::protocol::program::Caller;
+use crate::source::counted;
 use crate::source::{BadInput, parse_duration, parse_moment};
 
 const CANCEL_PATIENCE: Duration = Duration::from_secs(10);

@@ -10,7 +10,6 @@ use serde_json::{Value, json};
 use super::Format::{Count, Text};
 use super::front_end::{FrontEnd, choose_instance};
 use super::programs::Invocation;
-use super::views::counted;
 use super::{Column, Progress, Report, ResultCode};
 use crate::lab::Running;
 use crate::lock::Holder;
@@ -18,6 +17,7 @@ use crate::protocol::WorkKind;
 use crate::protocol::dialog::{Detail, Step};
 use crate::protocol::program::Caller;
 use crate::source::BadInput;
+use crate::source::counted;
 
 #[derive(Clone, Debug, PartialEq, Args)]
 pub struct Arguments {

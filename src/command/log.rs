@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::Format::{Text, Time};
 use super::report::timestamp;
-use super::views::gather;
+use super::survey::gather;
 use super::{Column, Report, filters, unexpected};
 use crate::journal::Record;
 use crate::lab::{Operator, Running};
@@ -101,7 +101,8 @@ pub fn run(running: &Running, wanted: &Arguments, followed: &mut Bookmarks) -> R
         records.retain(|record| record.time_us >= oldest_us);
         Ok((records, next))
     };
-    let (answers, report) = gather(running, |operator| read(operator, JournalKind::SystemLog, Some(operator.instance.id)));
+    let (answers, report) =
+        gather(running, |operator| read(operator, JournalKind::SystemLog, Some(operator.instance.id)));
     let of_lab = read(&mut running.any_operator(), JournalKind::Lab, None).ok().filter(|_| wanted.on.is_none());
     let journals = answers
         .into_iter()
@@ -114,9 +115,7 @@ pub fn run(running: &Running, wanted: &Arguments, followed: &mut Bookmarks) -> R
         bookmarks.cursors.insert(instance, cursor);
         for Record { time_us, pid, event, .. } in records {
             let (severity, text) = (event.severity(), event.to_string());
-            if rank(severity) >= wanted.severity.as_deref().and_then(rank)
-                && filters::fits(&grep, &text)
-            {
+            if rank(severity) >= wanted.severity.as_deref().and_then(rank) && filters::fits(&grep, &text) {
                 rows.push(Row {
                     time: timestamp(time_us),
                     instance: instance.map(|id| landscape.name_of(id).into()),

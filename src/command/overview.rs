@@ -3,7 +3,8 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::views::{ask_processes, gather, hold_name};
+use super::survey::{ask_processes, gather};
+use super::views::hold_name;
 use super::{Report, faults, locks};
 use crate::lab::{Operator, Running};
 use crate::landscape::{HostId, Instance, Landscape};

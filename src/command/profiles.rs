@@ -8,7 +8,7 @@ use clap::Subcommand;
 use serde_json::json;
 
 use super::Format::{Id, Text};
-use super::{Column, Report, views};
+use super::{Column, Report};
 use crate::application::{objects, programs};
 use crate::lab::Plan;
 use crate::landscape::{BUNDLED, Edit, Generation, Origin, Override, parameters, split_ascs};
@@ -56,7 +56,7 @@ pub fn run(action: &Action) -> Result<Report> {
             let message = format!(
                 "The profiles describe {} with {}. {} holds the lock table, and {} runs the message server.",
                 landscape.sid,
-                views::counted(landscape.instances.len(), "instance"),
+                crate::source::counted(landscape.instances.len(), "instance"),
                 landscape.enqueue_instance().name,
                 landscape.message_instance().name
             );

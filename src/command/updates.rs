@@ -7,12 +7,13 @@ use serde_json::json;
 
 use super::Format::{Flag, Text, Time};
 use super::report::timestamp;
-use super::views::{count, counted, tell_dispatchers};
+use super::survey::{count, tell_dispatchers};
 use super::{Column, Report, filters, operator_name, unexpected};
 use crate::lab::{Operator, Running};
 use crate::lock::{Holder, OwnerId};
 use crate::protocol::operator::{DatabaseOrder, Inquiry, Order, Response};
 use crate::protocol::update::{UpdateChoice, UpdateRequest, UpdateState};
+use crate::source::counted;
 
 #[derive(Clone, Debug, Default, PartialEq, Args)]
 #[command(args_conflicts_with_subcommands = true)]

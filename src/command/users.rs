@@ -9,12 +9,13 @@ use serde_json::json;
 
 use super::Format::{Age, Text, Time, YesNo};
 use super::report::timestamp;
-use super::views::{counted, gather, tell_dispatchers};
+use super::survey::{gather, tell_dispatchers};
 use super::{Column, Progress, Report, filters, operator_name, unexpected, wait_for};
 use crate::lab::{Operator, Running};
 use crate::lock::Holder;
 use crate::os::clock;
 use crate::protocol::operator::{Inquiry, Order, Response, UserSession};
+use crate::source::counted;
 
 const RELEASE_PATIENCE: Duration = Duration::from_secs(10);
 

@@ -5,54 +5,15 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Format::{Count, Flag, Id, Millis, Nanos, Text};
-use super::report::Unreached;
+use super::survey::{ask_processes, gather};
 use super::{Column, Report, faults, filters, unexpected};
 
-use crate::lab::{Operator, Running};
+use crate::lab::Running;
 use crate::landscape::{Generation, Instance, Service, System};
 use crate::protocol::dispatch::HoldReason;
 use crate::protocol::enqueue::Route;
 use crate::protocol::operator::{Inquiry, Order, Process, Response, WorkProcessState};
 use crate::protocol::{Role, WorkKind};
-
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-/// Asks every instance. Those that do not answer are named in the report.
-pub(super) fn gather<'a, T: Send>(
-    running: &'a Running,
-    ask: impl Fn(&mut Operator) -> Result<T> + Sync,
-) -> (Vec<(&'a Instance, T)>, Report) {
-    let (mut answers, mut report) = (Vec::new(), Report::default());
-    for (instance, answer) in running.each(&running.system.landscape.instances, ask) {
-        match answer {
-            Ok(answer) => answers.push((instance, answer)),
-            Err(error) => {
-                report.unreachable.push(Unreached { instance: instance.name.clone(), message: format!("{error:#}") })
-            }
-        }
-    }
-    (answers, report)
-}
-
-/// Asks every dispatcher, and adds up their counts.
-pub(super) fn tell_dispatchers(running: &Running, inquiry: &Inquiry) -> (u64, Report) {
-    let (counts, report) = gather(running, |operator| count(operator, &Order::Dispatcher(inquiry.clone())));
-    (counts.into_iter().map(|(_, count)| count).sum(), report)
-}
-
-pub(super) fn count(operator: &mut Operator, order: &Order) -> Result<u64> {
-    let Response::Count(count) = operator.ask(order)? else { return Err(unexpected()) };
-    Ok(count)
-}
-
-pub(super) fn ask_processes(operator: &mut Operator) -> Result<(Vec<Process>, Vec<String>)> {
-    let Response::Processes { processes, warnings } = operator.ask(&Order::Processes)? else {
-        return Err(unexpected());
-    };
-    Ok((processes, warnings))
-}
 
 pub fn hold_name(reason: HoldReason) -> &'static str {
     match reason {

@@ -2,7 +2,6 @@
 
 mod backup;
 mod client;
-mod desk;
 mod direct;
 mod history;
 pub mod replication;

@@ -2,16 +2,19 @@
 
 mod board;
 mod central_services;
+mod checks;
 mod control;
 mod database_url;
 mod folder;
 mod formula;
 mod machines;
+mod overrides;
 pub mod parameters;
 mod profile;
 mod profile_set;
 mod redact;
 mod settings;
+mod shown;
 mod split;
 mod system;
 #[cfg(test)]
@@ -26,12 +29,13 @@ pub use self::control::ParameterValues;
 pub use self::database_url::DatabaseUrl;
 pub use self::folder::LabFolder;
 pub use self::machines::Machines;
+pub use self::overrides::Override;
 pub use self::profile_set::{BUNDLED, Origin, ProfileSet};
 pub use self::redact::redact;
 pub use self::settings::Settings;
 pub use self::split::{Edit, split_ascs};
 pub use self::system::{Secret, SegmentKind, Service, System};
-pub use self::topology::{Checked, Override, check};
+pub use self::topology::{Checked, check};
 use crate::lock::InstanceId;
 use crate::protocol::enqueue::Route;
 use crate::protocol::{Role, WorkKind};

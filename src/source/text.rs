@@ -70,8 +70,14 @@ pub fn quoted(word: &str) -> Cow<'_, str> {
     if word.chars().all(|c| c.is_alphanumeric() || "_-./@".contains(c)) && !word.is_empty() {
         word.into()
     } else {
-        format!("\"{word}\"").into()
+        format!("\"{}\"", word.replace('"', "\"\"")).into()
     }
+}
+
+/// Such as `1 lock` or `3,715 locks`.
+pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    let count = count.try_into().unwrap_or(u64::MAX);
+    format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
 #[cfg(test)]

@@ -8,8 +8,7 @@ use crate::support::*;
 fn with_clients(lab: &Lab, program: &str) -> Option<Command> {
     let clients = project().join("target/clients/bin");
     if !clients.join("ansible").exists() {
-        assert!(std::env::var_os("ENQLAB_FULL_TESTS").is_none(), "the SAPControl clients must be here");
-        eprintln!("skipped: it needs tests/clients/requirements.txt in the virtual environment target/clients");
+        skip_without("tests/clients/requirements.txt in the virtual environment target/clients");
         return None;
     }
     let own = [clients, std::path::Path::new(PROGRAM).parent()?.into()];

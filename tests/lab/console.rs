@@ -136,8 +136,7 @@ fn the_page_works_in_chromium() {
     let (lab, folder) = (Lab::new(), project().join("tests/browser"));
     let has_chromium = lab.plain("chromium").arg("--version").output().is_ok();
     if !has_chromium || !folder.join("node_modules").exists() {
-        assert!(std::env::var_os("ENQLAB_FULL_TESTS").is_none(), "chromium and the Node packages must be here");
-        return eprintln!("skipped: it needs chromium, and `npm ci` in tests/browser");
+        return skip_without("chromium, and `npm ci` in tests/browser");
     }
     let mut node = lab.plain("node");
     node.env("ENQLAB", PROGRAM).args(["--test", "--test-timeout=600000"]).arg(folder.join("console.test.js"));

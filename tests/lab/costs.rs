@@ -54,8 +54,7 @@ fn a_pair_costs_no_more_than_it_did() {
     let classic = up("classic");
     // A probe makes a key for each of its first thousand pairs, before it begins.
     let Some(inline) = marginal(&classic, "ci", 1000) else {
-        assert!(std::env::var_os("ENQLAB_FULL_TESTS").is_none(), "strace must work here");
-        return eprintln!("skipped: strace is missing, or may not attach");
+        return skip_without("strace, and leave to attach");
     };
     assert!(inline.iter().all(|cost| *cost < 0.5), "an inline pair makes {inline:?} system calls and allocations");
     let key = marginal(&classic, "ci", 10).unwrap()[1];

@@ -340,3 +340,10 @@ impl Drop for FrontEnd {
         let _ = self.child.wait();
     }
 }
+
+/// For a test that needs another program, which only `.ci/run` is sure to have.
+#[track_caller]
+pub fn skip_without(what: &str) {
+    assert!(std::env::var_os("ENQLAB_FULL_TESTS").is_none(), "this needs {what}");
+    eprintln!("skipped: it needs {what}");
+}

@@ -8,19 +8,17 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
 use serde_json::json;
-use unicode_width::UnicodeWidthStr;
 
 use super::Options;
 use super::output::{Output, print};
 use super::render::style;
+use super::render::{WIDTH, wrap};
 use crate::command::Format::{Id, Text};
 use crate::command::{Column, Report, write_file};
 use crate::lesson::handout::Handout;
 use crate::lesson::{Lesson, catalog, shown};
 use crate::script::{Line, Runner};
 use crate::source::{BadInput, printable};
-
-const WIDTH: usize = 79;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -168,31 +166,6 @@ fn perform(output: Output, runner: &mut Runner, line: &Line) -> bool {
 
 fn echo(line: &Line) -> String {
     format!("{} {}\n", style::dim("  >"), style::bold(printable(&shown(line).replace('\t', " "))))
-}
-
-/// Wraps prose after `lead`, and keeps code in one line.
-fn wrap(lead: &str, text: &str) -> String {
-    let (indent, mut wrapped) = (lead.width(), lead.to_string());
-    for (index, paragraph) in text.split("\n\n").map(printable).enumerate() {
-        wrapped.extend((index > 0).then(|| format!("\n\n{:indent$}", "")));
-        let (mut column, mut in_code, is_paired) = (indent, false, paragraph.matches('`').count() % 2 == 0);
-        let words = paragraph.split(|c| {
-            in_code ^= c == '`' && is_paired;
-            c == ' ' && !in_code
-        });
-        for word in words {
-            if column > indent && column + 1 + word.width() > WIDTH {
-                wrapped += format!("\n{:indent$}", "").as_str();
-                column = indent;
-            } else if column > indent {
-                wrapped.push(' ');
-                column += 1;
-            }
-            wrapped += word;
-            column += word.width();
-        }
-    }
-    wrapped + "\n"
 }
 
 /// Prose, with a blank line before it.

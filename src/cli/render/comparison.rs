@@ -6,22 +6,10 @@ use super::units::nanos;
 use crate::command::{Comparison, bucket_of};
 
 const BAR_CELLS: f64 = 20.0;
-const TEXT_WIDTH: usize = 100;
 
 fn bar(fraction: f64) -> String {
     let eighths = ((fraction.clamp(0.0, 1.0) * BAR_CELLS * 8.0).round() as usize).max(1);
     "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
-}
-
-fn wrapped(text: &str) -> String {
-    let mut lines = vec![String::new()];
-    for word in text.split(' ') {
-        match lines.last_mut().filter(|line| line.chars().count() + word.len() < TEXT_WIDTH) {
-            Some(line) => *line += &format!("{}{word}", if line.is_empty() { "" } else { " " }),
-            None => lines.push(word.into()),
-        }
-    }
-    lines.join("\n") + "\n"
 }
 
 fn histograms(Comparison { ways, .. }: &Comparison) -> String {
@@ -78,7 +66,7 @@ pub fn show(comparison: &Comparison, table: String) -> String {
         })
     });
     parts.push(aligned(&[("CPU", false), ("Process", false), ("For a pair", true), ("Share", true), ("", false)], cpu));
-    parts.extend(comparison.classic_figures.as_deref().map(wrapped));
-    parts.push(wrapped(&format!("{} Machine: {}.", comparison.method, comparison.machine)));
+    parts.extend(comparison.classic_figures.as_deref().map(|text| super::wrap("", text)));
+    parts.push(super::wrap("", &format!("{} Machine: {}.", comparison.method, comparison.machine)));
     parts.join("\n")
 }

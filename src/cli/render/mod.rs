@@ -1,6 +1,7 @@
 //! Reports as text for people. Whatever a user wrote passes through `printable`.
 
 mod comparison;
+mod prose;
 mod refusal;
 mod sequence;
 mod statistics;
@@ -10,6 +11,7 @@ mod units;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
+pub use self::prose::{WIDTH, wrap};
 pub use self::table::lines;
 use crate::command::{Body, LockAnswer, Report, ResultCode, Returned};
 use crate::source::{Finding, Severity, printable};

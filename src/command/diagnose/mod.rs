@@ -11,11 +11,11 @@ use clap::Args;
 use serde_json::json;
 
 use super::Format::{Nanos, Text};
-use super::views::counted;
 use super::{Column, Progress, Report, ResultCode};
 use crate::database::Database;
 use crate::lab::{Lab, Running};
 use crate::source::Finding;
+use crate::source::counted;
 
 #[derive(Clone, Debug, PartialEq, Args)]
 pub struct Arguments {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::command::locks::{Judge, for_each_entry, statistics};
-use crate::command::views::{ask_processes, counted, gather};
+use crate::command::survey::{ask_processes, gather};
 use crate::command::{unexpected, updates, users};
 use crate::database::Database;
 use crate::lab::{Operator, Running};
@@ -18,6 +18,7 @@ use crate::protocol::operator::{Order, Response};
 use crate::protocol::replication::ReplicationState;
 use crate::protocol::update::{UpdateRequest, UpdateState};
 use crate::protocol::{Role, WorkKind};
+use crate::source::counted;
 use crate::source::{Finding, Severity, in_words, quoted};
 
 const NEARLY_FULL_PERCENT: u64 = 80;

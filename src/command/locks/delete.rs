@@ -9,11 +9,12 @@ use serde_json::json;
 
 use super::list::{Judge, for_each_entry};
 use crate::command::Format::{Age, Flag, Text};
-use crate::command::views::{counted, gather};
+use crate::command::survey::gather;
 use crate::command::{Column, Progress, Report, filters, operator_name, reason, users};
 use crate::lab::{Operator, Running};
 use crate::lock::{Entry, Key, Mode, RequestMode, Slot};
 use crate::protocol::operator::{Intervention, Order, Response, UserSession};
+use crate::source::counted;
 use crate::source::{BadInput, in_words, printable, quoted};
 
 #[derive(Clone, Debug, PartialEq, Args)]

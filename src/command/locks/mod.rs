@@ -13,13 +13,13 @@ pub use self::list::{Judge, for_each_entry, try_each_entry};
 use super::Format::{Flag, Millis, Text};
 use super::log::read_journal;
 use super::report::timestamp;
-use super::views::counted;
 use super::{Body, Column, Progress, Report, filters, unexpected};
 use crate::lab::{Operator, Running};
 use crate::landscape::Landscape;
 use crate::lock::{Key, Mode, Symbols};
 use crate::protocol::event::{Event, Share};
 use crate::protocol::operator::{JournalKind, Order, Response, Statistics, Wait};
+use crate::source::counted;
 
 const OVERFLOWS_KEPT: usize = 10;
 

@@ -103,7 +103,7 @@ impl Server {
             HubEvent::Message(link, ToEnqueueServer::Request { request, mut trail, wants_answer }) => {
                 trail.stamp(Role::EnqueueServer, self.instance);
                 tracing::debug!(user = ?request.requester.holder.user(), operation = ?request.operation);
-                let (answer, unsynced) = self.service.execute_now(&request);
+                let (answer, unsynced) = self.service.execute_deferring_sync(&request);
                 unsynced.into_iter().for_each(|change| self.helpers.sync(change));
                 if wants_answer {
                     let answer = FromEnqueueServer::Reply(Reply { ticket: request.attempt.ticket, answer }, trail);

@@ -19,7 +19,9 @@ static PROGRAMS: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let mut folders = versions.map(|version| version.path().join("bin")).chain(std::env::split_paths(&path));
     let found = folders.find(|folder| ["initdb", "pg_ctl", "psql"].iter().all(|name| folder.join(name).exists()));
-    assert!(found.is_some() || std::env::var_os("ENQLAB_FULL_TESTS").is_none(), "PostgreSQL must be here");
+    if found.is_none() {
+        skip_without("PostgreSQL");
+    }
     found
 });
 

@@ -1,5 +1,6 @@
 use super::*;
 use crate::landscape::{LabFolder, ProfileSet, check};
+use crate::lock::Verdict;
 use crate::lock::{Holder, InstanceId, Key, LockRequest, Mode, Owners, Scope, SessionId, Slot};
 use crate::protocol::enqueue::{Cause, Ticket};
 

@@ -3,9 +3,9 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::backup::BackupFile;
-use super::table::{Admission, Counter, Table};
-use super::{history, waits};
+use crate::enqueue::backup::BackupFile;
+use crate::enqueue::table::{Admission, Counter, Table};
+use crate::enqueue::{history, waits};
 use crate::landscape::System;
 use crate::lock::{OwnerId, Scope, Slot, Verdict};
 use crate::os::failpoint::is_planted;
@@ -20,7 +20,7 @@ const OVERFLOWS_LOGGED_PER_SECOND: u32 = 20;
 const HEIRS_PER_PAGE: usize = 10_000;
 
 /// What a request works with besides the table.
-pub struct Desk {
+pub struct Executor {
     system: Rc<System>,
     pub waiters: Slots,
     pub backup: BackupFile,
@@ -31,7 +31,7 @@ pub struct Desk {
     overflows_logged: (Instant, u32),
 }
 
-impl Desk {
+impl Executor {
     pub fn new(system: Rc<System>, waiters: Slots) -> Self {
         let backup = BackupFile::new(system.backup_file());
         Self { system, waiters, backup, unsynced: None, events: Vec::new(), overflows_logged: (Instant::now(), 0) }
