@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::commits::Stored;
 use super::healing::{self, persist};
-use super::history::{Round, Stopwatch, Transaction, Voice};
+use super::history::{Round, Step, Stopwatch, Transaction, Voice};
 use super::nemesis::Nemesis;
 use super::user::User;
 use crate::command::Command;
@@ -151,7 +151,10 @@ impl Arena {
                 let transaction =
                     user.transact(true).ok().flatten().ok_or(format!("nobody can log on to {instance}"))?;
                 let failed = transaction.steps.iter().find(|step| !step.is_ok());
-                let cause = failed.map(|step| format!("on {instance}, `{}` answers {}", step.line, step.result.name()));
+                let cause = failed.map(|Step { line, result, message, .. }| {
+                    let message = message.as_ref().map(|message| format!(": {message}")).unwrap_or_default();
+                    format!("on {instance}, `{line}` answers {}{message}", result.name())
+                });
                 history.push(transaction);
                 cause.map_or(Ok(()), Err)
             })?;
