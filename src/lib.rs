@@ -8,6 +8,9 @@ compile_error!(
     "enqlab runs on Linux only: it needs fork, robust mutexes and /dev/shm. Use WSL 2, a container or a virtual machine."
 );
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
+
 mod cli;
 
 mod web;

@@ -11,6 +11,8 @@ mod store;
 mod table;
 mod waits;
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub use backup::fuzz::backup as fuzz_backup;
 pub use client::{Client, DispatcherLine, Persistence};
 pub use service::{Service, retract};
 pub use store::Store;

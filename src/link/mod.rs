@@ -4,6 +4,8 @@ mod alarm;
 mod channel;
 mod faults;
 mod frame;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod handshake;
 pub mod http;
 mod hub;

@@ -5,6 +5,8 @@ mod service;
 mod soap;
 mod wsdl;
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub use self::service::fuzz::soap as fuzz_soap;
 pub use self::service::respond;
 
 /// In this machine's time zone, as SAP gives its times.

@@ -48,15 +48,19 @@ pub fn decode_line(bytes: &[u8]) -> Cow<'_, str> {
         .map_or_else(|_| encoding_rs::WINDOWS_1252.decode_without_bom_handling(bytes).0, Cow::from)
 }
 
-/// Spells out the characters that would move the cursor, start a line or reverse the text.
+/// Whether it would move the cursor, start a line or reverse the text.
+pub fn is_unsafe_to_print(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Spells out the characters that are unsafe to print.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let unsafe_to_print = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(unsafe_to_print) {
+    if !text.contains(is_unsafe_to_print) {
         return text.into();
     }
     let mut shown = String::new();
     for c in text.chars() {
-        if unsafe_to_print(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+        if is_unsafe_to_print(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
     }
     shown.into()
 }

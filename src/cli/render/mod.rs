@@ -14,7 +14,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 pub use self::prose::{WIDTH, wrap};
 pub use self::table::lines;
 use crate::command::{Body, LockAnswer, Report, ResultCode, Returned};
-use crate::source::{Finding, Severity, printable};
+use crate::source::{Finding, Severity, is_unsafe_to_print, printable};
 
 /// In a script, each answer begins with its result.
 pub fn report(report: &Report, in_script: bool) -> String {
@@ -95,6 +95,11 @@ pub fn findings(report: &Report) -> String {
     report.findings.iter().map(finding).collect()
 }
 
+/// A quoted line must keep its columns, so nothing is spelled out. The renderer has pictures for ASCII's controls.
+fn harmless(line: &str) -> String {
+    line.replace(|c: char| !c.is_ascii() && is_unsafe_to_print(c), "\u{fffd}")
+}
+
 fn finding(finding: &Finding) -> String {
     let level = match finding.severity {
         Severity::Error => Level::ERROR,
@@ -103,8 +108,10 @@ fn finding(finding: &Finding) -> String {
     };
     let mut group = Group::with_title(level.primary_title(printable(&finding.message)));
     if let Some(place) = &finding.place {
-        let snippet = Snippet::source(&place.text).line_start(place.line).path(printable(&place.file)).fold(false);
-        group = group.element(snippet.annotation(AnnotationKind::Primary.span(place.span.clone())));
+        let moved = |at: usize| harmless(&place.text[..at]).len();
+        let snippet = Snippet::source(harmless(&place.text)).line_start(place.line).path(printable(&place.file));
+        let span = moved(place.span.start)..moved(place.span.end);
+        group = group.element(snippet.fold(false).annotation(AnnotationKind::Primary.span(span)));
     }
     group = group.elements(finding.help.iter().map(|help| Level::HELP.message(printable(help))));
     Renderer::styled().render(&[group]) + "\n"

@@ -5,6 +5,8 @@
 //! The file may hold locks that are gone; the recovery after a reload releases them.
 
 mod format;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 
 use std::fs::File;
 use std::io;

@@ -3,6 +3,8 @@
 mod abap;
 mod answer;
 mod availability;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod instance;
 mod locks;
 mod system;

@@ -1,0 +1,10 @@
+//! What the targets in `fuzz/` check. Each takes any bytes, says whether they were accepted, and panics at a fault.
+
+#[cfg(test)]
+mod tests;
+mod users_files;
+
+pub use self::users_files::{hosts, lessons, lock_objects, profiles, scripts};
+pub use crate::enqueue::fuzz_backup as backup;
+pub use crate::link::fuzz::frames;
+pub use crate::sapcontrol::fuzz_soap as soap;

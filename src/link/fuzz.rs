@@ -1,0 +1,45 @@
+//! The check of frames, for `fuzz/`.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::frame::{self, MAX_BYTES};
+use super::handshake::Greeting;
+use crate::lock::InstanceId;
+use crate::protocol::VERSION;
+use crate::protocol::dispatch::{FromDispatcher, ToDispatcher, ToMessageServer, ToWorkProcess};
+use crate::protocol::operator::{Order, Response};
+use crate::protocol::replication::{FromEnqueueServer, FromReplicator, ToEnqueueServer, ToReplicator};
+
+/// What is read can be passed on, and arrives unchanged. Bytes are compared, since NaN differs from itself.
+fn relay<M: Serialize + DeserializeOwned>(bytes: &[u8]) -> bool {
+    let pass = |bytes: &[u8]| {
+        let (message, size) = frame::decode::<M>(bytes, MAX_BYTES).ok()??;
+        assert!(size <= bytes.len());
+        let mut sent = Vec::new();
+        frame::encode(&message, &mut sent).unwrap();
+        Some(sent)
+    };
+    pass(bytes).inspect(|sent| assert_eq!(pass(sent).as_ref(), Some(sent))).is_some()
+}
+
+/// The first byte picks the message's type. The rest is tried as it is, and as the body of a whole frame.
+pub fn frames(input: &[u8]) -> bool {
+    const TYPES: &[fn(&[u8]) -> bool] = &[
+        relay::<Greeting>,
+        relay::<ToDispatcher>,
+        relay::<FromDispatcher>,
+        relay::<ToWorkProcess>,
+        relay::<ToMessageServer>,
+        relay::<Option<InstanceId>>,
+        relay::<Order>,
+        relay::<Result<Response, String>>,
+        relay::<ToEnqueueServer>,
+        relay::<FromEnqueueServer>,
+        relay::<ToReplicator>,
+        relay::<FromReplicator>,
+    ];
+    let Some((&kind, rest)) = input.split_first() else { return false };
+    let relay = TYPES[usize::from(kind) % TYPES.len()];
+    relay(rest) | relay(&[&[VERSION], &rest.len().to_le_bytes()[..3], rest].concat())
+}
