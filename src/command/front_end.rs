@@ -36,8 +36,8 @@ struct Line {
     last_tag: u64,
     /// Results that came while another was awaited.
     early: HashMap<u64, StepResult>,
-    /// The sessions that the dispatcher has ended, and why.
-    ended: HashMap<SessionId, String>,
+    /// Each session that is still held, with the reason once the dispatcher has ended it.
+    ends: HashMap<SessionId, Option<String>>,
     patience: Option<Duration>,
 }
 
@@ -63,7 +63,9 @@ impl Line {
             }
             match self.channel.as_mut().map(|channel| channel.receive(Some(patience))) {
                 Ok(Ok(FromDispatcher::Result { tag, result })) => drop(self.early.insert(tag, result)),
-                Ok(Ok(FromDispatcher::Ended { session, reason })) => drop(self.ended.insert(session, reason)),
+                Ok(Ok(FromDispatcher::Ended { session, reason })) => {
+                    self.ends.entry(session).and_modify(|end| *end = Some(reason));
+                }
                 Ok(Ok(_)) => {}
                 Ok(Err(LinkError::TimedOut)) => return None,
                 Ok(Err(error)) => self.channel = Err(error.to_string()),
@@ -97,7 +99,18 @@ pub struct Session {
     pub id: SessionId,
 }
 
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.line.borrow_mut().ends.remove(&self.id);
+    }
+}
+
 impl Session {
+    fn new(line: Rc<RefCell<Line>>, id: SessionId) -> Self {
+        line.borrow_mut().ends.insert(id, None);
+        Self { line, id }
+    }
+
     /// Gives the tag to wait for.
     pub fn send(&self, step: Step) -> u64 {
         self.line.borrow_mut().send(|tag| ToDispatcher::Step { tag, session: self.id, step })
@@ -106,8 +119,8 @@ impl Session {
     pub fn wait(&self, tag: u64, progress: &mut dyn Progress) -> Result<StepResult, Interrupted> {
         let mut line = self.line.borrow_mut();
         let mut result = line.wait(tag, progress)?;
-        if let (true, Outcome::Error(cause), Some(reason)) =
-            (result.session_ended, &mut result.outcome, line.ended.get(&self.id))
+        if let (true, Outcome::Error(cause), Some(Some(reason))) =
+            (result.session_ended, &mut result.outcome, line.ends.get(&self.id))
         {
             cause.clone_from(reason);
         }
@@ -126,7 +139,7 @@ impl Session {
     /// False once the dispatcher has gone, or has ended the session.
     pub fn is_connected(&self) -> bool {
         // No step has the tag 0, so only the line's end can answer.
-        self.poll(0, Duration::ZERO).is_none() && !self.line.borrow().ended.contains_key(&self.id)
+        self.poll(0, Duration::ZERO).is_none() && self.line.borrow().ends.get(&self.id) == Some(&None)
     }
 
     pub fn set_patience(&self, patience: Duration) {
@@ -171,7 +184,7 @@ impl FrontEnd {
             }
             self.lines.insert(address, line.clone());
             return match (result.outcome, result.detail) {
-                (_, Detail::LoggedOn(id)) => Ok(Session { line, id }),
+                (_, Detail::LoggedOn(id)) => Ok(Session::new(line, id)),
                 (Outcome::Error(cause) | Outcome::SystemFailure(cause), _) => {
                     bail!("{} refuses the logon: {cause}", instance.name)
                 }
@@ -194,7 +207,7 @@ fn connect(system: &System, instance: &Instance, patience: Option<Duration>) -> 
     })?;
     let sender = Arc::new(Mutex::new(channel.duplicate()?));
     let _heartbeat = start_heartbeat(&sender, instance.settings.keepalive)?;
-    let (early, ended) = Default::default();
+    let (early, ends) = Default::default();
     Ok(Rc::new(RefCell::new(Line {
         channel: Ok(channel),
         sender,
@@ -202,7 +215,7 @@ fn connect(system: &System, instance: &Instance, patience: Option<Duration>) -> 
         instance: name.clone(),
         last_tag: 0,
         early,
-        ended,
+        ends,
         patience,
     })))
 }

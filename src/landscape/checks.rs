@@ -5,7 +5,7 @@ use super::parameters::{self, *};
 use super::profile::Profile;
 use super::topology::Draft;
 use super::values::Values;
-use super::{Landscape, MAX_WORK_PROCESSES, Service};
+use super::{Landscape, MAX_WORK_PROCESSES, MAX_WORK_PROCESSES_PER_INSTANCE, Service};
 use crate::lock::size;
 use crate::protocol::WorkKind;
 use crate::protocol::sapcontrol::Method;
@@ -117,6 +117,15 @@ pub fn check_ports(drafts: &[Draft], landscape: &Landscape, findings: &mut Vec<F
 }
 
 pub fn check_sizes(drafts: &[Draft], enqueue: usize, landscape: &Landscape, findings: &mut Vec<Finding>) {
+    for Draft { instance, values } in drafts {
+        let total = instance.work_kinds().count();
+        if total > MAX_WORK_PROCESSES_PER_INSTANCE as usize {
+            let message = format!(
+                "the instance has {total} work processes in all; the limit is {MAX_WORK_PROCESSES_PER_INSTANCE}"
+            );
+            findings.push(values.about(DIALOG, Finding::error(message)));
+        }
+    }
     let Draft { instance: holder, values } = &drafts[enqueue];
     let total = landscape.work_processes();
     let minimum_kb = size::minimum_kb(drafts.len(), total);

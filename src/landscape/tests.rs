@@ -74,6 +74,7 @@ fn an_error_names_its_file_line_and_parameter() {
         (APP1, "rdisp/wp_no_btc = $(missing)", "$(missing) is not defined"),
         (APP1, "rdisp/wp_no_dia = 0", "at least one dialog"),
         (APP1, "rdisp/wp_no_dia = 600", "the limit is 600"),
+        ("LAB_DVEBMGS00_ci", "rdisp/wp_no_dia = 596", "601 work processes"),
         (APP1, "a = $(a)", "cycle: a → a"),
         (APP1, "SAPLOCALHOST = $(rdisp/myname)", "cycle"),
         (APP1, "INSTANCE_NAME = ../../x00", "letters and two digits"),
@@ -114,6 +115,15 @@ fn explosions_and_floods_are_refused() {
         let findings = checked(&[(DEFAULT, &text)], &[]).err().expect(expected);
         assert!(findings[0].message.contains(expected) && findings.len() <= 51, "{}", findings[0]);
     }
+}
+
+#[test]
+fn substitutions_work_up_to_their_limits_and_no_further() {
+    let deep =
+        |depth| (0..depth).map(|n| format!("a{n} = $(a{})\n", n + 1)).collect::<String>() + &*format!("a{depth} = 1");
+    let long = |bytes: usize| format!("a = {}\nb = $(a){}", "x".repeat(4096), "x".repeat(bytes - 4096));
+    let passes = |text: String| checked(&[(DEFAULT, &text)], &[]).is_ok();
+    assert_eq!([deep(50), deep(51), long(8192), long(8193)].map(passes), [true, false, true, false]);
 }
 
 #[test]

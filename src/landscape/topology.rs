@@ -11,10 +11,7 @@ use super::parameters::*;
 use super::profile::Profile;
 use super::shown::{ShownValue, shown_values};
 use super::values::Values;
-use super::{
-    DatabaseUrl, HostId, Instance, InstanceKind, Landscape, MAX_WORK_PROCESSES_PER_INSTANCE, PhysicalHost, ProfileSet,
-    Settings, VirtualHost,
-};
+use super::{DatabaseUrl, HostId, Instance, InstanceKind, Landscape, PhysicalHost, ProfileSet, Settings, VirtualHost};
 use crate::lock::InstanceId;
 use crate::protocol::WorkKind;
 use crate::source::{Finding, Findings, Severity};
@@ -129,12 +126,6 @@ fn draft<'a>(values: Values<'a>, findings: &mut Vec<Finding>) -> Option<Draft<'a
     };
     if is_application && instance.count(WorkKind::Dialog) == 0 {
         findings.push(values.about(DIALOG, Finding::error("an instance needs at least one dialog work process")));
-    }
-    let total = instance.work_kinds().count();
-    if total > MAX_WORK_PROCESSES_PER_INSTANCE as usize {
-        let message =
-            format!("the instance has {total} work processes in all; the limit is {MAX_WORK_PROCESSES_PER_INSTANCE}");
-        findings.push(values.about(DIALOG, Finding::error(message)));
     }
     if !instance.name.ends_with(&format!("{:02}", instance.number)) {
         let message = format!("{:02} is not the number in the instance's name, {}", instance.number, instance.name);

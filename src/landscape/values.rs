@@ -129,7 +129,7 @@ impl<'a> Values<'a> {
             let written = cycle().find(|(layer, _)| *layer != Self::BUILT_IN).unwrap_or(&at);
             return self.refuse(*written, format!("the substitutions form a cycle: {}", names.join(" → ")));
         }
-        if self.nesting.len() == MAX_NESTING {
+        if self.nesting.len() > MAX_NESTING {
             return self
                 .refuse(self.nesting[0], format!("substitutions are nested deeper than the limit of {MAX_NESTING}"));
         }
@@ -150,7 +150,9 @@ impl<'a> Values<'a> {
     fn substitute(&mut self, at: At) -> Option<Expanded> {
         let value = self.layer(at.0).definitions[at.1].value.clone();
         let (mut rest, mut result) = (value.as_str(), Expanded { text: String::new(), undefined: None });
-        while let Some(start) = rest.find(['$', '%']) {
+        while result.text.len() <= MAX_LINE_BYTES
+            && let Some(start) = rest.find(['$', '%'])
+        {
             result.text.push_str(&rest[..start]);
             rest = &rest[start..];
             let bracketed = rest[1..].strip_prefix('(').and_then(|inner| inner.split_once(')')).map(|(name, _)| name);
@@ -167,12 +169,12 @@ impl<'a> Values<'a> {
                 replacement.unwrap_or_else(|| Expanded { text: reference.into(), undefined: Some(reference.into()) });
             result.text.push_str(&replacement.text);
             result.undefined = result.undefined.or(replacement.undefined);
-            if result.text.len() > MAX_LINE_BYTES {
-                return self.refuse(at, format!("the substitutions grow beyond the limit of {MAX_LINE_BYTES} bytes"));
-            }
             rest = &rest[length..];
         }
         result.text.push_str(rest);
+        if result.text.len() > MAX_LINE_BYTES {
+            return self.refuse(at, format!("the substitutions grow beyond the limit of {MAX_LINE_BYTES} bytes"));
+        }
         Some(result)
     }
 

@@ -67,6 +67,15 @@ mod tests {
         assert_eq!(bytes, [7]);
     }
 
+    #[test]
+    fn a_frame_may_have_exactly_the_limit() {
+        // A text's length takes four bytes.
+        let (text, mut bytes) = ("x".repeat(MAX_BYTES - 4), Vec::new());
+        encode(&text, &mut bytes).unwrap();
+        assert!(decode(&bytes, MAX_BYTES).unwrap() == Some((text.clone(), HEADER_BYTES + MAX_BYTES)));
+        assert!(matches!(encode(&(text + "x"), &mut bytes), Err(LinkError::TooLarge(_))));
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
         #[test]

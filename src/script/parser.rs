@@ -15,6 +15,8 @@ use crate::source::{self, Finding, Findings, Place};
 
 pub const MAX_LINE_BYTES: usize = 8192;
 const MAX_FILE_BYTES: usize = 16 << 20;
+/// A parsed line takes some hundred bytes, however short it is.
+const MAX_LINES: usize = 500_000;
 const MAX_FAULTS: usize = 20;
 const MAX_SLEEP: Duration = Duration::from_secs(24 * 3600);
 
@@ -84,6 +86,11 @@ impl Script {
     }
 
     pub fn parse(label: &str, text: &str) -> Result<Self, Findings> {
+        if let Some(beyond) = text.lines().nth(MAX_LINES) {
+            let error = Finding::error(format!("the script has more than the limit of {MAX_LINES} lines"));
+            let place = Place::new(label, MAX_LINES + 1, beyond, 0..beyond.len());
+            return Err(error.at(place).help("`enqlab run -` takes any number from the standard input").into());
+        }
         let (mut lines, mut faults) = (Vec::new(), Vec::new());
         for (number, text) in (1..).zip(text.lines()) {
             match parse_line(label, number, text) {

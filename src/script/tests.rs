@@ -78,3 +78,10 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_flood_of_short_lines_is_refused_before_it_fills_the_memory() {
+    let parse = |lines| Script::parse("s", &"#\n".repeat(lines)).map(|script| script.lines.len());
+    assert_eq!(parse(500_000).unwrap(), 500_000);
+    assert!(parse(500_001).unwrap_err().to_string().starts_with("s:500001:1: the script has more than the limit"));
+}

@@ -9,6 +9,7 @@ mod crashes;
 mod desk;
 mod diagnosis;
 mod docs;
+mod endurance;
 mod explore;
 mod failover;
 mod faults;

@@ -89,3 +89,18 @@ pub fn the_run_time_limit_ends_a_transaction_whatever_it_waits_for() {
     user.say("locks => ok argument=HELD \n eventually updates => ok state=error");
     assert_has(&lab.list("updates", "message")[0], "rdisp/max_wprun_time");
 }
+
+#[test]
+fn a_front_end_forgets_the_sessions_that_were_thrown_out() {
+    let lab = Lab::up("central");
+    let mut users = lab.front_end();
+    let mut round = || {
+        (0..300).for_each(|number| _ = users.say(&format!("logon s{number} as anna on ci")));
+        users.say(&format!("users logoff anna --reason {}", "x".repeat(480)));
+        // Behind its answer, the front end has read of every end.
+        users.say("logon last on ci \n last: logoff");
+        heap_kb(users.child.id())
+    };
+    let heaps: Vec<u64> = (0..10).map(|_| round()).collect();
+    assert!(heaps[9] < heaps[1] + 500, "{heaps:?}");
+}
