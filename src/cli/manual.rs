@@ -4,23 +4,28 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use clap::CommandFactory;
+use clap::builder::Resettable;
 use clap_complete::Shell;
 use serde_json::json;
 
 use super::output::{self, Output};
 use crate::command::Report;
 
-fn definitions() -> clap::Command {
-    // clap_complete would offer the hidden ones too.
-    let all = super::Arguments::command();
-    let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
-    clap::Command::new("enqlab")
-        .version(env!("CARGO_PKG_VERSION"))
+/// clap_complete would offer the hidden commands too.
+fn without_hidden(all: &clap::Command) -> clap::Command {
+    let shown = all.get_subcommands().filter(|command| !command.is_hide_set());
+    clap::Command::new(&*all.get_name().to_string().leak())
         .about(all.get_about().cloned().unwrap_or_default())
-        .after_help(all.get_after_help().cloned().unwrap_or_default())
+        .after_help(Resettable::from(all.get_after_help().cloned()))
         .args(all.get_arguments())
-        .subcommands(shown)
-        .disable_help_subcommand(true)
+        .subcommands(shown.map(|command| match command.get_subcommands().any(clap::Command::is_hide_set) {
+            true => without_hidden(command),
+            false => command.clone(),
+        }))
+}
+
+fn definitions() -> clap::Command {
+    without_hidden(&super::Arguments::command()).version(env!("CARGO_PKG_VERSION")).disable_help_subcommand(true)
 }
 
 fn show(bytes: &[u8], output: Output) -> u8 {

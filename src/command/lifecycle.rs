@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{Report, locks, views};
 use crate::lab::{Lab, Plan, Running, Started};
-use crate::landscape::{HostState, InstanceKind, Override};
+use crate::landscape::{HOSTS_FILE, HostState, InstanceKind, Override, SECRET_FILE};
 use crate::protocol::replication::ReplicationState;
 use crate::source::BadInput;
 
@@ -46,7 +46,11 @@ pub fn up(
     });
     let own = system.landscape.instances.iter().filter(|instance| system.is_local(instance));
     let rows = own.map(|instance| views::instance_row(&system, instance, "running")).collect();
-    Ok(Report { findings: plan.checked.findings, ..Report::done(message) }.with_fields(fields).with_rows(
+    let is_meant_for_machines =
+        member.is_none() && [HOSTS_FILE, SECRET_FILE].iter().all(|name| landscape.join(name).exists());
+    let alone = "without --host, this is a system of its own on loopback, and `hosts` is not read";
+    let warnings = Vec::from_iter(is_meant_for_machines.then(|| alone.into()));
+    Ok(Report { findings: plan.checked.findings, warnings, ..Report::done(message) }.with_fields(fields).with_rows(
         rows,
         views::INSTANCE_COLUMNS,
         "No instance starts on this machine.",

@@ -91,7 +91,7 @@ impl Layout {
             Some(user) if geteuid().is_root() || user.uid == geteuid() => Ok(user),
             Some(_) => bail!(BadInput(format!("only root can lay out a system for the user {name}"))),
             None => bail!(BadInput(format!(
-                "there is no user {name}, as whom the instances run. `useradd --system --uid UID --home-dir {}/home \
+                "there is no user {name}, as whom the instances run. `useradd --uid UID --user-group --home-dir {}/home \
                  {name}` adds one; it needs the same UID on all hosts",
                 self.0.display()
             ))),

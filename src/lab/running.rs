@@ -105,7 +105,7 @@ impl<'a> Operator<'a> {
         match answer {
             Ok(response) => response.map_err(anyhow::Error::msg),
             Err(LinkError::Refused) if self.system.machines.is_some() => bail!(
-                "the start service of {name} is not running at {}; `enqlab up` or `enqlab start {name}` on that machine \
+                "the start service of {name} is not running at {}; `enqlab up DIR --host HOST` or `enqlab start {name}` on that machine \
                  starts it",
                 self.system.instance_address(self.instance)
             ),

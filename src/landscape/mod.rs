@@ -28,7 +28,7 @@ pub use self::board::{Board, HostState, LinkFault};
 pub use self::control::ParameterValues;
 pub use self::database_url::DatabaseUrl;
 pub use self::folder::LabFolder;
-pub use self::machines::Machines;
+pub use self::machines::{HOSTS_FILE, Machines, SECRET_FILE};
 pub use self::overrides::Override;
 pub use self::profile_set::{BUNDLED, Origin, ProfileSet};
 pub use self::redact::redact;

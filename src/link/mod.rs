@@ -28,7 +28,10 @@ pub enum LinkError {
     Lost,
     #[error("the two ends do not have the same secret")]
     Stranger,
-    #[error("the two ends differ in their instances, work processes, table size, database or addresses")]
+    #[error(
+        "the two ends differ in their instances, work processes, table size, database or addresses; \
+         each machine needs the same profiles, `hosts` and --set"
+    )]
     OtherLandscape,
     #[error("the peer speaks protocol version {0}, and this enqlab speaks {version}", version = crate::protocol::VERSION)]
     Version(u8),

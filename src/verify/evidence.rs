@@ -33,6 +33,11 @@ impl Evidence {
         Ok(Self { folder: folder.into(), title, bands: VecDeque::new() })
     }
 
+    /// Says whether the folder stays.
+    pub fn keep_unless_empty(&self) -> bool {
+        std::fs::remove_dir(&self.folder).is_err()
+    }
+
     /// The first line has the format's version.
     fn append(&self, name: &str, lines: &[impl Serialize]) -> Result<()> {
         let path = self.folder.join(name);

@@ -14,7 +14,7 @@ mod user;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use serde::Serialize;
@@ -29,7 +29,7 @@ use crate::landscape::Override;
 use crate::os::dice::Dice;
 use crate::os::process;
 use crate::os::signals::{Interrupted, Interruptible};
-use crate::source::quoted;
+use crate::source::{counted, quoted};
 
 /// Of faults, between two healings.
 const ROUND: Duration = Duration::from_secs(10);
@@ -60,7 +60,7 @@ pub struct Arguments {
     #[arg(long, value_name = "S", default_value_t = 30, value_parser = clap::value_parser!(u64).range(1..=604_800))]
     seconds: u64,
     /// Go on until this many faults have struck, however long that takes
-    #[arg(long, value_name = "N", conflicts_with = "seconds", value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(long, value_name = "N", conflicts_with = "seconds", value_parser = clap::value_parser!(u64).range(1..=10_000_000))]
     faults: Option<u64>,
     /// Picks the faults and the users' steps, but not their timing [default: a random one]
     #[arg(long, value_name = "N")]
@@ -166,12 +166,16 @@ pub fn run(arguments: &Arguments, progress: &mut dyn Progress) -> Result<Report>
         arena.operator.say(&format!("diagnose --bundle {}", quoted(&bundle.to_string_lossy())));
     }
     progress.clear();
+    let ending = if evidence.keep_unless_empty() {
+        format!("The seed was {seed}. The history is in {}.", evidence.folder.display())
+    } else {
+        "No round has ended, so there is no history.".into()
+    };
     let mut fields = json!(tally);
     (fields["landscape"], fields["seed"]) = (json!(system.label), json!(seed));
     (fields["folder"], fields["time_ns"]) =
         (json!(evidence.folder.to_string_lossy()), json!(arena.watch.now_us() * 1000));
-    Ok(report(&tally, &verdicts, &format!("The seed was {seed}. The history is in {}.", evidence.folder.display()))
-        .with_fields(fields))
+    Ok(Report { findings: started.findings, ..report(&tally, &verdicts, &ending) }.with_fields(fields))
 }
 
 /// Stops after the first round that does not pass.
@@ -197,7 +201,11 @@ fn play(
             return Ok((tally, [(); 4].map(|()| idle.clone().unwrap_or(Verdict::Passed))));
         }
         let number = tally.rounds + 1;
-        let mut show = |activity: &str| progress.show(&format!("round {number}: {activity}"), Some(done));
+        let began = Instant::now();
+        let mut show = |activity: &str| {
+            let more = arguments.faults.map_or(began.elapsed().min(time).div_duration_f64(total), |_| 0.0);
+            progress.show(&format!("round {number}: {activity}"), Some(done + more))
+        };
         let played = match arena.play(number, time, faults, &mut show) {
             Err(error) if error.is::<Interrupted>() => {
                 return Ok((tally, [(); 4].map(|()| Verdict::Undecided(format!("interrupted in round {number}")))));
@@ -219,18 +227,24 @@ fn play(
 fn report(tally: &Tally, verdicts: &[Verdict; 4], ending: &str) -> Report {
     const COLUMNS: &[Column] = &[Column("claim", "Check", Format::Text), Column("verdict", "Verdict", Format::Text)];
     let Tally { faults, transactions, commits, unanswered, tables_lost, failovers, .. } = tally;
-    let causes =
-        CHECKS.iter().zip(verdicts).filter_map(|((name, _), verdict)| Some(format!("{name}: {}", verdict.parts().1?)));
-    let warnings: Vec<String> = causes.collect();
+    let failed = CHECKS.iter().zip(verdicts).filter(|(_, verdict)| matches!(verdict, Verdict::Failed(_)));
+    let warnings = failed.filter_map(|((name, _), verdict)| Some(format!("{name}: {}", verdict.parts().1?))).collect();
+    let outcome = match verdicts.iter().max() {
+        Some(Verdict::Failed(_)) => "A check has failed".into(),
+        Some(Verdict::Undecided(cause)) => format!("Undecided: {cause}"),
+        _ => "All checks pass".into(),
+    };
     let message = format!(
-        "{}. Faults: {faults}. Transactions: {transactions}, with {commits} acknowledged commits and {unanswered} \
-         unanswered steps. Lock tables lost: {tables_lost}. Failovers from a replica: {failovers}. {ending}",
-        if warnings.is_empty() { "All checks pass" } else { "Not all checks pass" }
+        "{outcome}. Faults: {faults}. Transactions: {transactions}, with {} and {}. Failovers from a replica: \
+         {failovers}. Lock tables lost for want of one: {tables_lost}. {ending}",
+        counted(*commits, "acknowledged commit"),
+        counted(*unanswered, "unanswered step")
     );
     let row = |((check, claim), verdict): (&(&str, &str), &Verdict)| {
         let (verdict, cause) = verdict.parts();
         json!({ "check": check, "claim": claim, "verdict": verdict, "cause": cause })
     };
-    let report = if warnings.is_empty() { Report::done(message) } else { Report::failed(message) };
+    let passes = verdicts.iter().all(|verdict| *verdict == Verdict::Passed);
+    let report = if passes { Report::done(message) } else { Report::failed(message) };
     Report { warnings, ..report }.with_rows(CHECKS.iter().zip(verdicts).map(row).collect(), COLUMNS, "")
 }

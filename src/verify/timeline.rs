@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::history::{Round, Transaction, seconds};
+use super::history::{Round, Transaction};
 use super::round::USERS;
 use crate::command::ResultCode;
 use crate::source::escape_html;
@@ -11,6 +11,7 @@ const LEFT: usize = 60;
 const WIDTH: usize = 1100;
 const LANE: usize = 15;
 const CHARACTER: usize = 6;
+const FAULT: &str = "#f4c7c3";
 
 /// Where several fall on one pixel, the later in this list shows.
 const OUTCOMES: [(&str, &str); 5] = [
@@ -54,7 +55,7 @@ pub fn band(round: &Round, failure: Option<&str>) -> Band {
         lane_ends.resize(lane_ends.len().max(lane + 1), 0);
         lane_ends[lane] = right.max(left + label.len() * CHARACTER) + 4;
         let (left, width, y) = (LEFT + left, right - left + 1, (lane + 1) * LANE + 4);
-        let _ = write!(svg, r##"<rect x="{left}" y="{y}" width="{width}" height="13" fill="#f4c7c3"/>"##);
+        let _ = write!(svg, r#"<rect x="{left}" y="{y}" width="{width}" height="13" fill="{FAULT}"/>"#);
         let _ = write!(svg, r#"<text x="{}" y="{}">{}</text>"#, left + 1, y + 10, escape_html(label));
     }
     let top = (lane_ends.len() + 1) * LANE + 8;
@@ -85,13 +86,13 @@ pub fn band(round: &Round, failure: Option<&str>) -> Band {
             );
         }
     }
-    for time in (0..5).map(|tick| from_us + (to_us - from_us) * tick / 4) {
+    let (first_s, last_s) = ((from_us + 999_999) / 1_000_000, to_us / 1_000_000);
+    for second in (first_s..=last_s).step_by((last_s - first_s).max(0) as usize / 15 + 1) {
         let _ = write!(
             svg,
-            r#"<text x="{}" y="{}" text-anchor="middle">{}</text>"#,
-            LEFT + x(time),
-            bottom + 12,
-            seconds(time)
+            r#"<text x="{}" y="{}" text-anchor="middle">{second} s</text>"#,
+            LEFT + x(second * 1_000_000),
+            bottom + 12
         );
     }
     Band { svg, height: bottom + 2 * LANE }
@@ -99,7 +100,7 @@ pub fn band(round: &Round, failure: Option<&str>) -> Band {
 
 pub fn picture<'a>(title: &str, bands: impl Iterator<Item = &'a Band>) -> String {
     let (mut svg, mut left, mut y) = (format!(r#"<text y="14" font-size="14">{}</text>"#, escape_html(title)), 0, 50);
-    for (name, colour) in OUTCOMES {
+    for (name, colour) in [("fault", FAULT)].into_iter().chain(OUTCOMES) {
         let _ = write!(
             svg,
             r#"<path d="M{left} 25h12v12h-12" fill="{colour}"/><text x="{}" y="35">{name}</text>"#,

@@ -299,3 +299,8 @@ fn the_layout_refuses_a_root_with_an_sap_installation() {
         assert_eq!(std::fs::read_to_string(site.home.path("root").join(foreign)).unwrap(), "SAP's");
     }
 }
+
+#[test]
+fn a_forgotten_host_flag_is_pointed_out() {
+    assert_has(&Site::new("classic").home.ok("up system")["warnings"], "without --host");
+}

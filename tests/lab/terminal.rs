@@ -56,6 +56,7 @@ fn bash_completes_the_commands_that_help_shows() {
     let script = ". ./enqlab.bash; COMP_WORDS=(enqlab s); COMP_CWORD=1; _enqlab enqlab s enqlab; echo ${COMPREPLY[@]}";
     let offered = all_text(&lab.plain("bash").args(["-c", script]).output().unwrap());
     assert!(offered.contains("shell") && offered.contains("status") && !offered.contains("serve"), "{offered}");
+    assert!(!std::fs::read_to_string(lab.path("enqlab.bash")).unwrap().contains("cleanipc"));
     lab.ok("man pages");
     assert_has(std::fs::read_to_string(lab.path("pages/enqlab-fault-delay.1")).unwrap(), ".SH SYNOPSIS");
 }

@@ -1,5 +1,7 @@
 //! `verify` passes on each landscape, and fails on each planted fault.
 
+use std::process::Stdio;
+
 use serde_json::Value;
 
 use crate::support::*;
@@ -60,4 +62,17 @@ fn a_resent_request_that_acts_twice_is_caught() {
 #[test]
 fn a_lost_table_without_a_reset_is_caught() {
     catches("central", "no-reset");
+}
+
+#[test]
+fn an_interrupted_run_does_not_pass_and_leaves_no_empty_folder() {
+    let lab = Lab::new();
+    let mut command = lab.command("verify central --seconds 600 --out run");
+    let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    wait_until("it has begun", || lab.path("run").exists());
+    signal(child.id(), nix::sys::signal::Signal::SIGINT);
+    let output = child.wait_with_output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert_has(all_text(&output), "Undecided: interrupted in round");
+    assert_eq!(lab.path("run").exists(), lab.path("run/history.jsonl").exists());
 }

@@ -114,7 +114,7 @@ fn try_database(session: &Session, instance: &Instance) -> Result<Option<Finding
     session.set_patience(DATABASE_PATIENCE);
     let (mut best, advice) = (
         Duration::MAX,
-        format!("look at the database and at its link to {}; in a lab, `fault heal` mends them", instance.host.name),
+        format!("look at the database and at its link to {}; `fault heal` ends an injected fault", instance.host.name),
     );
     for _ in 0..SAMPLES / 3 {
         let sent = Instant::now();
@@ -189,7 +189,7 @@ fn unreachable(running: &Running, instance: &Instance, outcome: &Outcome) -> Fin
     match links(running, instance, None).into_iter().find(|(_, round_trip)| round_trip.is_none()) {
         Some((hosts, _)) => {
             Finding { message: format!("{}. The link between {hosts} lets nothing through", error.message), ..error }
-                .help("mend the network; in a lab, `fault heal`")
+                .help("mend the network; `fault heal` ends an injected fault")
         }
         None if instance.wrong_server.is_some() => error.help("correct its profile; `profile check` names the line"),
         None => error.help(super::state::server_advice(running)),

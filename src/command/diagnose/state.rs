@@ -93,7 +93,7 @@ pub fn replication(running: &Running) -> Option<Finding> {
             format!("{} hangs; resume it, or stop it and start it again", replicator.name)
         }
         Some(replicator) if running.operator(server).ask(&Order::MeasureLink(replicator.id)).is_err() => format!(
-            "the link between {} and {} lets nothing through; in a lab, `fault heal` mends it",
+            "the link between {} and {} lets nothing through; if it is an injected fault, `fault heal` ends it",
             server.host.name, replicator.host.name
         ),
         Some(_) => "it may be catching up; `log` says why it was dropped".into(),
