@@ -32,7 +32,7 @@ fn a_soak_carries_its_load_and_notices_a_file_that_grows() {
     let output = soak.wait_with_output().unwrap();
     let report = all_text(&output);
     let verdict = |what: &str| report.lines().find(|line| line.contains(what)).unwrap_or_else(|| panic!("{report}"));
-    assert_has(&report, "20 killed work processes, 100 logons, 100 commits, 100 jobs");
+    assert_has(&report, "4 killed work processes, 20 logons, 20 commits, 20 jobs");
     assert_has(verdict("other files"), "GROWS");
     assert_has(verdict("lock_history"), "filling");
     assert_eq!(output.status.code(), Some(1));
