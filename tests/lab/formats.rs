@@ -3,9 +3,13 @@
 use crate::support::*;
 
 #[test]
-fn a_lab_folder_of_the_first_format_opens_whole() {
+fn the_lab_folder_of_each_release_opens_whole() {
+    ["0.1.0", "0.2.0"].into_iter().for_each(opens_whole);
+}
+
+fn opens_whole(version: &str) {
     let lab = Lab::new();
-    let packed = std::fs::File::open(project().join("tests/stored/lab.tar.gz")).unwrap();
+    let packed = std::fs::File::open(project().join(format!("tests/stored/lab-{version}.tar.gz"))).unwrap();
     tar::Archive::new(flate2::read::GzDecoder::new(packed)).unpack(&lab.home).unwrap();
     lab.ok("up classic --set rdisp/vbstart=0");
     assert_eq!(lab.list("locks", "name argument user backup"), ["ORDERS 4711 ALICE true"]);
