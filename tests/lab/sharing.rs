@@ -51,7 +51,7 @@ fn twenty_users_start_separate_labs_at_the_same_moment() {
 }
 
 fn frame(body: &[u8]) -> Vec<u8> {
-    [&[1, body.len() as u8, 0, 0], body].concat()
+    [&[2, body.len() as u8, 0, 0], body].concat()
 }
 
 /// Sends the bytes, and gives all that comes back before the lab hangs up.
@@ -73,21 +73,24 @@ fn garbage_silence_and_strangers_cost_only_their_own_connection() {
     user.say("logon a on app1 \n a: enqueue E T SECRET");
     let mut silent = Vec::new();
     for address in [3200, 3600, 3900, 50015].map(|port| format!("{host}:{port}")) {
-        for garbage in
-            [&b"GET / HTTP/1.1\r\n\r\n"[..], &[1, 255, 255, 255], &[0xa5; 100_000], &frame(&[3]), &frame(&[])]
-        {
+        for garbage in [&[2, 255, 255, 255][..], &frame(&[3]), &frame(&[])] {
             assert_eq!(stranger(&address, garbage), b"");
         }
-        // A proper greeting, a wrong proof, and an order: only the lab's own random number comes back.
-        let pretence = [frame(&[0; 17]), frame(&[1; 33]), frame(&[5, 0])].concat();
-        assert!(stranger(&address, &pretence).len() <= frame(&[0; 17]).len());
+        // These read as another version of the protocol. A reset may overtake the refusal.
+        let refusal = frame(&[2, 0]);
+        for garbage in [&b"GET / HTTP/1.1\r\n\r\n"[..], &[0xa5; 100_000]] {
+            assert!(refusal.starts_with(&stranger(&address, garbage)));
+        }
+        // A proper greeting, a wrong proof, and an order: only the lab's own random number and the refusal come back.
+        let pretence = [frame(&[0; 17]), frame(&[1; 41]), frame(&[5, 0])].concat();
+        assert!(stranger(&address, &pretence).len() <= frame(&[0; 17]).len() + refusal.len());
         let crowd = if address.ends_with("3200") { 300 } else { 10 };
         silent.extend((0..crowd).map(|_| TcpStream::connect(&address).unwrap()));
     }
     user.say(
         "logon b \n logon c on ci \n c: enqueue E T SECRET => foreign_lock \n a: enqueue E T B \n locks => ok rows=2",
     );
-    assert_eq!(stranger(&format!("{host}:3900"), &[1, 17]), b"");
+    assert_eq!(stranger(&format!("{host}:3900"), &[2, 17]), b"");
     assert_eq!(lab.pids(""), pids);
 }
 

@@ -61,7 +61,7 @@ fn a_resent_request_that_acts_twice_is_caught() {
 
 #[test]
 fn a_lost_table_without_a_reset_is_caught() {
-    catches("central", "no-reset");
+    catches("classic", "no-reset");
 }
 
 #[test]
