@@ -10,7 +10,7 @@ use crate::os::clock;
 use crate::system::protocol::dispatch::{CommitMark, Metered};
 use crate::system::protocol::enqueue::Trail;
 use crate::system::protocol::record::{TimePart, Usage};
-use crate::system::protocol::trace::{HandOver, Span, Traced};
+use crate::system::protocol::trace::{Span, Traced, UpdateTrace};
 use crate::system::protocol::update::UpdateTask;
 use crate::system::protocol::work_process::Callee;
 use crate::system::protocol::{ResultCode, Role};
@@ -30,7 +30,7 @@ pub struct Meter {
     /// The part for which time counts now, and since when.
     part: Cell<TimePart>,
     since_ns: Cell<u64>,
-    /// The CPU time at the end of the last task, if that was a step. Each reading costs a system call.
+    /// The CPU time at the end of the last assignment, if that was a step. Each reading costs a system call.
     cpu_before_ns: Cell<Option<u64>>,
     usage: RefCell<Usage>,
     result: Cell<ResultCode>,
@@ -98,8 +98,8 @@ impl Meter {
         self.is_tracing.set(true);
     }
 
-    /// For a task that is no step, and whose CPU time no step is to get.
-    pub fn skip_task(&self) {
+    /// For an assignment that is no step, and whose CPU time no step is to get.
+    pub fn skip_assignment(&self) {
         self.cpu_before_ns.set(None);
     }
 
@@ -231,13 +231,13 @@ impl Meter {
     }
 
     /// What an update task must carry, if this step is traced.
-    pub fn hand_over(&self, task: UpdateTask) -> Option<HandOver> {
+    pub fn hand_over(&self, task: UpdateTask) -> Option<UpdateTrace> {
         let mut trace = self.trace.borrow_mut();
         let transaction = trace.transaction?;
         if trace.handed_over.len() < MAX_SPANS {
             trace.handed_over.push(task);
         }
-        Some(HandOver { transaction, trail: Trail::begin(self.role, self.instance) })
+        Some(UpdateTrace { transaction, trail: Trail::begin(self.role, self.instance) })
     }
 
     fn open(&self, part: Option<TimePart>, callee: Option<Callee>, name: impl FnOnce() -> String) -> Section<'_> {

@@ -65,8 +65,9 @@ impl CommandRunner {
 
     /// A refusal by the lock of an instance that has died would read as if somebody were at work.
     fn dead_holder(&self, answer: &Answer) -> Option<String> {
-        let step =
-            answer.step().filter(|step| step.result.lock_time_ns.is_some() && !answer.standing().is_under_way())?;
+        let step = answer
+            .step()
+            .filter(|step| step.result.route_and_time_ns.is_some() && !answer.standing().is_under_way())?;
         let (name, running) = (&step.refusal.as_ref()?.held.as_ref()?.holder_instance, self.lab.running().ok()?);
         let is_dead = !running.is_running(running.system.landscape.find(name).ok()?)?;
         is_dead.then(|| format!("{name} is not running; `enqlab start {name}` clears the locks that it left"))

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::support::*;
 
-const HOSTS: [&str; 10] = ["ci", "app1", "app2", "desk", "host1", "host2", "host3", "host4", "ascs", "ers"];
+const HOSTS: [&str; 10] = ["ci", "app1", "app2", "admin", "host1", "host2", "host3", "host4", "ascs", "ers"];
 
 /// Profiles with a secret and addresses of their own.
 struct Site {
@@ -64,13 +64,13 @@ fn files_below(folder: &Path) -> Vec<PathBuf> {
 fn locks_views_and_measurements_work_from_every_machine() {
     let site = Site::new("classic");
     // The first has nobody to talk to yet, and the last runs nothing.
-    let [app1, ci, app2, desk] = ["app1", "ci", "app2", "desk"].map(|host| site.up(host));
-    let mut front_end = desk.front_end();
+    let [app1, ci, app2, admin] = ["app1", "ci", "app2", "admin"].map(|host| site.up(host));
+    let mut front_end = admin.front_end();
     front_end.say(
         "logon alice on app1\nlogon bob on ci\nalice: enqueue E ORDERS 4711 => ok route=message_server
          bob: enqueue E ORDERS 4711 => foreign_lock holder=ALICE route=inline",
     );
-    for machine in [&ci, &app1, &app2, &desk] {
+    for machine in [&ci, &app1, &app2, &admin] {
         let expected = ["ci", "app1", "app2"].map(|host| format!("{} running", site.address(host)));
         assert_eq!(machine.list("instances", "address state"), expected);
         assert_eq!(machine.list("locks", "argument user"), ["4711 ALICE"]);
@@ -85,16 +85,16 @@ fn locks_views_and_measurements_work_from_every_machine() {
         assert_eq!(machine.list("diagnose", "lock"), ["ok"; 3]);
         machine.ok("sapcontrol -nr 01 -function EnqGetStatistic");
     }
-    assert_eq!(desk.ok("stop D01")["changed"], true);
+    assert_eq!(admin.ok("stop D01")["changed"], true);
     assert_eq!(app2.ok("start D01")["changed"], true);
     assert!(ci.list("locks", "name").is_empty());
 
     app2.ok("down");
-    let status = desk.ok("status");
+    let status = admin.ok("status");
     assert_eq!(columns(status["unreachable"].as_array().unwrap(), "instance"), ["D02"]);
     assert_has(&status["unreachable"], "on that machine");
-    assert_eq!(desk.ok(&site.up_line("desk"))["cleaned_up"], false);
-    assert_has(&desk.ok("down")["message"], "has left the system");
+    assert_eq!(admin.ok(&site.up_line("admin"))["cleaned_up"], false);
+    assert_has(&admin.ok("down")["message"], "has left the system");
 }
 
 #[test]
@@ -250,7 +250,7 @@ fn a_fault_in_the_hosts_file_is_named_with_its_line() {
         ("192.0.2.2 app1", "no other machine can reach a loopback address", json!(2)),
     ] {
         site.home.write("system/hosts", good.replace(&app1, instead));
-        let finding = &site.home.json("up system --host desk", 2)["findings"][0];
+        let finding = &site.home.json("up system --host admin", 2)["findings"][0];
         assert_has(finding, message);
         assert_eq!(finding["line"], line, "{finding}");
     }
@@ -280,7 +280,7 @@ fn the_layout_has_what_the_agent_looks_for_and_can_be_repeated() {
     assert_eq!(asked.status.code(), Some(1));
     assert_has(all_text(&asked), "FAIL: NIECONN_REFUSED");
     assert_has(all_text(&run("ERS20/exe/sapstartsrv", "pf=system/LAB_ERS20_ers -D")), "is no profile that");
-    home.fails(&site.layout_line("desk"), 2, "no instance can run on desk");
+    home.fails(&site.layout_line("admin"), 2, "no instance can run on admin");
 }
 
 #[test]

@@ -12,7 +12,7 @@ use crate::system::protocol::replication::{FromEnqueueServer, ToEnqueueServer};
 const MAX_VANTAGES: usize = 5;
 
 /// The manager must not be kept from the enqueue server for longer.
-const GLANCE: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 /// For the enqueue server, from one host after another.
 #[derive(Default)]
@@ -77,9 +77,9 @@ impl MessageProbe {
     pub fn finds_it_hung(&mut self, system: &System) -> bool {
         let (server, began) = (system.landscape.message_instance(), Instant::now());
         let answer = match &mut self.channel {
-            Some(channel) if self.silent_since.is_some() => channel.receive::<()>(Some(GLANCE)),
-            Some(channel) => channel.call(&ToMessageServer::Ping, GLANCE),
-            None => Channel::connect(system.address(server, Service::Logon), &system.secret, GLANCE)
+            Some(channel) if self.silent_since.is_some() => channel.receive::<()>(Some(POLL_INTERVAL)),
+            Some(channel) => channel.call(&ToMessageServer::Ping, POLL_INTERVAL),
+            None => Channel::connect(system.address(server, Service::Logon), &system.secret, POLL_INTERVAL)
                 .map(|channel| self.channel = Some(channel)),
         };
         match answer {

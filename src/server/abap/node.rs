@@ -16,7 +16,7 @@ use crate::os::child::spawn_bound;
 use crate::os::signals::{Interrupted, Interruptible};
 
 /// How often a wait looks for an interruption.
-const GLANCE: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// A loop reports within this time, so that its program can be stopped without killing the process.
 const GRACE: Duration = Duration::from_secs(1);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -42,7 +42,7 @@ pub struct Node {
 impl Node {
     pub fn start(installation: &Installation, script: &str, heap_mb: u32, max_answer_bytes: usize) -> Result<Self> {
         let ((ours, theirs), errors) = (UnixStream::pair()?, tempfile::tempfile_in(&installation.folder)?);
-        ours.set_read_timeout(Some(GLANCE))?;
+        ours.set_read_timeout(Some(POLL_INTERVAL))?;
         ours.set_write_timeout(Some(WRITE_TIMEOUT))?;
         let mut command = installation.command(script, heap_mb)?;
         command.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs)).stderr(errors.try_clone()?);

@@ -22,7 +22,7 @@ impl Database {
             return vec![if reads_system { Touch::Anything } else { Touch::Data { table: None, key: None, writes } }];
         };
         let touch = |used: super::engine::TableUse| {
-            // The system's own writes are in no stride.
+            // The system's own writes are in no turn report.
             if is_systems(&used.table) {
                 return Touch::Anything;
             }

@@ -11,7 +11,7 @@ use crate::system::protocol::WorkKind;
 use crate::system::protocol::dispatch::{Cargo, Envelope, SessionRef};
 use crate::system::protocol::enqueue::{Reply, Ticket, Unreachable};
 use crate::system::protocol::record::Work;
-use crate::system::protocol::trace::HandOver;
+use crate::system::protocol::trace::UpdateTrace;
 use crate::system::protocol::update::{Setbacks, UpdateTask};
 use crate::system::protocol::work_process::HoldReason;
 
@@ -20,10 +20,10 @@ pub enum State {
     Absent(Option<Instant>),
     Starting,
     Idle,
-    Busy(Task),
+    Busy(Assignment),
 }
 
-pub enum Task {
+pub enum Assignment {
     Step {
         session: SessionId,
         tag: u64,
@@ -41,7 +41,7 @@ pub enum Task {
     },
 }
 
-impl Task {
+impl Assignment {
     pub fn time_limit(&self, settings: &Settings) -> Option<Duration> {
         match self {
             Self::Step { .. } => settings.max_run_time,
@@ -57,7 +57,7 @@ pub struct Update {
     /// When it last entered the queue.
     pub arrived: Instant,
     /// Only if its commit was traced.
-    pub hand_over: Option<HandOver>,
+    pub hand_over: Option<UpdateTrace>,
     /// The setbacks that the database has not counted yet.
     pub setbacks: Option<Setbacks>,
     /// How often the task was cut short.
@@ -74,7 +74,7 @@ impl Update {
     /// A cause is kept in memory, and listed, for each request that waits.
     const CAUSE_CHARS: usize = 400;
 
-    pub fn new(task: UpdateTask, hand_over: Option<HandOver>, arrived: Instant) -> Self {
+    pub fn new(task: UpdateTask, hand_over: Option<UpdateTrace>, arrived: Instant) -> Self {
         let session = SessionId(0);
         Self { task, arrived, hand_over, setbacks: None, tries: 0, taken_since: None, is_suspended: false, session }
     }
@@ -90,7 +90,7 @@ impl Update {
     }
 }
 
-/// A task that will get a record.
+/// An assignment that will get a record.
 pub struct RunningStep {
     pub work: Work,
     /// When its request arrived at the dispatcher.
@@ -130,7 +130,7 @@ pub struct Worker {
     pub kind: WorkKind,
     pub state: State,
     pub since: Instant,
-    /// From when its task's time limit counts.
+    /// From when its assignment's time limit counts.
     pub limited_since: Instant,
     pub step: Option<RunningStep>,
     /// How many steps are rolled out in it.
@@ -149,7 +149,7 @@ pub struct Worker {
     pub hold: Option<HoldReason>,
     /// Its step is paused: the front end has had an answer, and the step waits to be resumed.
     pub is_paused: bool,
-    /// When it was first told to stop its task.
+    /// When it was first told to stop its assignment.
     pub interrupted: Option<Instant>,
     pub requests: u64,
     pub restarts: u32,
@@ -187,20 +187,22 @@ impl Worker {
         matches!(self.state, State::Idle)
     }
 
-    pub fn task(&self) -> Option<&Task> {
-        if let State::Busy(task) = &self.state { Some(task) } else { None }
+    pub fn assignment(&self) -> Option<&Assignment> {
+        if let State::Busy(assignment) = &self.state { Some(assignment) } else { None }
     }
 
-    /// Whether its task has run for longer than it may.
+    /// Whether its assignment has run for longer than it may.
     pub fn is_overdue(&self, settings: &Settings, now: Instant) -> bool {
-        self.task().and_then(|task| task.time_limit(settings)).is_some_and(|limit| self.limited_since + limit <= now)
+        self.assignment()
+            .and_then(|assignment| assignment.time_limit(settings))
+            .is_some_and(|limit| self.limited_since + limit <= now)
     }
 
     /// The session whose step or job it runs.
     pub fn session(&self) -> Option<SessionId> {
-        match self.task()? {
-            Task::Step { session, .. } => Some(*session),
-            Task::Batch { session, .. } => Some(session.id),
+        match self.assignment()? {
+            Assignment::Step { session, .. } => Some(*session),
+            Assignment::Batch { session, .. } => Some(session.id),
             _ => None,
         }
     }

@@ -142,7 +142,7 @@ impl Client {
             let will_wait = options.wait && tries < self.delay_max && Interruptible::check().is_ok();
             let attempt =
                 Attempt { ticket: self.ticket, first_sequence: self.ticket.sequence + 1, will_wait, waited_ms };
-            let answer = match self.deliver(attempt, requester, operation, options.trace, persistence) {
+            let answer = match self.send_until_answered(attempt, requester, operation, options.trace, persistence) {
                 Ok(answer) => answer,
                 Err(cause) => {
                     requester.given_up.retain(|ticket| ticket.client != self.ticket.client);
@@ -171,7 +171,7 @@ impl Client {
 
     /// Sends a request until it is answered or the retries are used up.
     #[inline]
-    fn deliver(
+    fn send_until_answered(
         &mut self,
         mut attempt: Attempt,
         requester: &Requester,

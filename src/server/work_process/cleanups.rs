@@ -20,7 +20,7 @@ pub fn run(kernel: &Kernel, cleanup: Cleanup) -> CleanupEnd {
 /// Here and below, `None` means that the lock table or the database did not answer.
 fn attempt(kernel: &Kernel, cleanup: Cleanup) -> Option<CleanupEnd> {
     match cleanup {
-        Cleanup::Release { mut requester, operation } => drop(kernel.deliver(&mut requester, &operation)?),
+        Cleanup::Release { mut requester, operation } => drop(kernel.request_once(&mut requester, &operation)?),
         Cleanup::EndSession { session, cause, died } => return end_session(kernel, &session, cause, died),
         Cleanup::Recover { start, cause } => return recover(kernel, start, cause),
         Cleanup::EndCommittingSession { session, died } => {
@@ -49,12 +49,12 @@ fn end_session(kernel: &Kernel, session: &SessionRef, cause: Cause, died: Option
     context.requester.given_up.extend(died);
     if is_trusted {
         if context.may_hold_locks() {
-            kernel.deliver(&mut context.requester, &Operation::Release { scope: Scope::Both, cause })?;
+            kernel.request_once(&mut context.requester, &Operation::Release { scope: Scope::Both, cause })?;
         }
         return Some(CleanupEnd::Done);
     }
     let mut requester = context.requester;
-    kernel.deliver(&mut requester, &Operation::ReleaseSession { cause })?;
+    kernel.request_once(&mut requester, &Operation::ReleaseSession { cause })?;
     if heirs(kernel, &mut requester, Among::Session, None)?.is_empty() {
         return Some(CleanupEnd::Done);
     }
@@ -63,7 +63,7 @@ fn end_session(kernel: &Kernel, session: &SessionRef, cause: Cause, died: Option
 
 fn recover(kernel: &Kernel, start: u32, cause: Cause) -> Option<CleanupEnd> {
     let mut requester = Requester::system(kernel.instance.id, start);
-    kernel.deliver(&mut requester, &Operation::Announce { cause })?;
+    kernel.request_once(&mut requester, &Operation::Announce { cause })?;
     let mut among = vec![Among::EarlierStarts];
     // A standalone server has no database, so its clients look after what it has reloaded.
     let holder = kernel.system.landscape.enqueue_instance();
@@ -87,7 +87,7 @@ fn settle_commit(kernel: &Kernel, mut requester: Requester) -> Option<()> {
     let (update, database) = (requester.owners.id(Slot::Update), kernel.database().ok()?);
     // Unless it finds the request, this takes the commit lock exclusively, and so waits for the commit's end.
     let scope = if database.void_unless_needed(update).ok()? { Scope::Both } else { Scope::Dialog };
-    kernel.deliver(&mut requester, &Operation::Release { scope, cause: Cause::CommitFailed })?;
+    kernel.request_once(&mut requester, &Operation::Release { scope, cause: Cause::CommitFailed })?;
     match database.update_state(update).ok()? {
         Some(UpdateState::V2Due) => kernel.hand_over(UpdateTask::V2(update)),
         Some(_) => kernel.hand_over(UpdateTask::V1(update)),
@@ -98,7 +98,9 @@ fn settle_commit(kernel: &Kernel, mut requester: Requester) -> Option<()> {
 
 /// A page of the update requests that hold locks.
 fn heirs(kernel: &Kernel, requester: &mut Requester, among: Among, after: Option<OwnerId>) -> Option<Vec<OwnerId>> {
-    let Verdict::Heirs(heirs) = kernel.deliver(requester, &Operation::Heirs { among, after })? else { return None };
+    let Verdict::Heirs(heirs) = kernel.request_once(requester, &Operation::Heirs { among, after })? else {
+        return None;
+    };
     Some(heirs)
 }
 
@@ -109,7 +111,7 @@ fn void_unfinished_commits(kernel: &Kernel, requester: &mut Requester, among: Am
     while let Some(&last) = page.last() {
         for update in page {
             if kernel.database().and_then(|database| database.void_unless_needed(update)).ok()? {
-                kernel.deliver(requester, &Operation::ReleaseInherited { update, cause: Cause::CommitFailed })?;
+                kernel.request_once(requester, &Operation::ReleaseInherited { update, cause: Cause::CommitFailed })?;
                 kernel.log(Event::CommitVoided { update: update.to_string() });
             }
         }

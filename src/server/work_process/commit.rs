@@ -120,7 +120,7 @@ impl Session {
         let _on_hold = (!kernel.stepper.is_stepping()).then(|| kernel.meter.poll(|| "wait for the update".into()));
         let outcome = loop {
             if !kernel.stepper.is_stepping() {
-                kernel.dispatcher.doze(LOOK_AGAIN);
+                kernel.dispatcher.await_message(LOOK_AGAIN);
             }
             match kernel.database().and_then(|database| database.v1_result(id)) {
                 Ok(V1Result::Applied) => break Outcome::Ok,

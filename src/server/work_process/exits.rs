@@ -89,7 +89,7 @@ impl Session {
         let mut ending = Ending::begin(std::mem::take(&mut self.context.transaction), exit, holdings);
         while let Some(action) = ending.action() {
             let runs_modules = matches!(action, Action::RunModules { .. });
-            let result = self.perform(action).map_err(|failure| self.with_interruption(failure));
+            let result = self.do_action(action).map_err(|failure| self.with_interruption(failure));
             if runs_modules {
                 ending.note_holdings(self.holdings());
             }
@@ -119,7 +119,7 @@ impl Session {
         }
     }
 
-    fn perform(&mut self, action: Action) -> Result<(), Failure> {
+    fn do_action(&mut self, action: Action) -> Result<(), Failure> {
         match action {
             Action::RunModules { modules, part } => {
                 self.fence_reads()?;

@@ -1,5 +1,6 @@
 //! What runs inside a work process on behalf of users: sessions, commits, updates, jobs and programs.
 
+mod assignments;
 mod cleanups;
 mod commit;
 mod exits;
@@ -13,12 +14,11 @@ mod roll_area;
 mod session;
 mod steps;
 mod submit;
-mod tasks;
 mod update_task;
 mod verbs;
 mod waits;
 
+pub use assignments::{Inherited, Position, run};
 use kernel::{Kernel, TimeLimit};
 pub use probe::{LOCK_NAME as PROBE_LOCK_NAME, histogram};
 pub use roll_area::{MAX_SESSIONS, RollArea};
-pub use tasks::{Inherited, Position, run};

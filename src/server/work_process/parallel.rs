@@ -18,7 +18,7 @@ use crate::system::source::{brief, counted};
 const MAX_OPEN_TASKS: usize = 1000;
 const MAX_DEPTH: u8 = 5;
 /// How often a wait looks for an interruption, since a signal does not end the wait for a message.
-const GLANCE: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub struct Started {
     pub outcome: Outcome,
@@ -121,7 +121,7 @@ impl Session {
         let _on_hold = self.kernel.meter.section(TimePart::RollWait, || name);
         dispatcher.tell(&ToDispatcher::OnHold(Some(HoldReason::Task(number))));
         // Even with no time to wait, the dispatcher needs a moment to say that the task has ended.
-        let result = self.await_cargo(timeout.max(GLANCE), |cargo| match cargo {
+        let result = self.await_cargo(timeout.max(POLL_INTERVAL), |cargo| match cargo {
             Cargo::TaskEnded(ended, result) if ended == id => Some(*result),
             _ => None,
         });
@@ -149,7 +149,7 @@ impl Session {
     fn await_cargo<T>(&self, timeout: Duration, pick: impl Fn(Cargo) -> Option<T>) -> Result<Option<T>, String> {
         let began = Instant::now();
         while let Some(left) = timeout.checked_sub(began.elapsed()) {
-            if let Some(ToWorkProcess::Relay(envelope)) = self.kernel.dispatcher.doze(left.min(GLANCE))
+            if let Some(ToWorkProcess::Relay(envelope)) = self.kernel.dispatcher.await_message(left.min(POLL_INTERVAL))
                 && let Some(picked) = pick(envelope.cargo)
             {
                 return Ok(Some(picked));

@@ -72,20 +72,26 @@ impl Session {
     pub fn request(&mut self, operation: &Operation, options: LockOptions) -> Outcome {
         match (self.context.quota.locks, operation) {
             (Some(most), Operation::Locks { enqueues, .. }) if !enqueues.is_empty() => {
-                self.request_within(most, enqueues.len(), operation, options)
+                self.request_under_quota(most, enqueues.len(), operation, options)
             }
-            _ => self.request_freely(operation, options),
+            _ => self.request_without_quota(operation, options),
         }
     }
 
     /// Refuses a request for `wanted` locks if the transaction might then hold more than `most`.
     #[cold]
-    fn request_within(&mut self, most: u32, wanted: usize, operation: &Operation, options: LockOptions) -> Outcome {
+    fn request_under_quota(
+        &mut self,
+        most: u32,
+        wanted: usize,
+        operation: &Operation,
+        options: LockOptions,
+    ) -> Outcome {
         let fits = |held: u32| held as usize + wanted <= most as usize;
         if !fits(self.context.locks_held) {
             // Locks may have been released since the last enqueue, so the table is asked first.
             let confirm = Operation::Locks { enqueues: Vec::new(), dequeues: Vec::new() };
-            match self.request_freely(&confirm, LockOptions::default()) {
+            match self.request_without_quota(&confirm, LockOptions::default()) {
                 Outcome::Ok => self.context.locks_held = self.kernel.client.borrow().held,
                 failed => return failed,
             }
@@ -97,14 +103,14 @@ impl Session {
                 counted(most, "lock")
             ));
         }
-        let outcome = self.request_freely(operation, options);
+        let outcome = self.request_without_quota(operation, options);
         // A request that was not answered may have been granted.
         self.context.locks_held = held + wanted as u32;
         outcome
     }
 
     #[inline]
-    fn request_freely(&mut self, operation: &Operation, options: LockOptions) -> Outcome {
+    fn request_without_quota(&mut self, operation: &Operation, options: LockOptions) -> Outcome {
         match self.send(operation, options, self.persistence) {
             Ok(Verdict::Done | Verdict::Heirs(_) | Verdict::Life(_) | Verdict::Entries(_)) => Outcome::Ok,
             Ok(Verdict::Refused(refusal)) => Outcome::ForeignLock(refusal),

@@ -27,9 +27,9 @@ pub fn run(kernel: &Rc<Kernel>, reference: SessionRef, step: Step, turn: Option<
     };
     kernel.stepper.begin_stepping(turn);
     let mut done = run_whole(kernel, &reference, step);
-    let stride = kernel.stepper.end_stepping();
+    let turn_report = kernel.stepper.end_stepping();
     if let Done::Step { result, .. } = &mut done {
-        result.stride = stride;
+        result.turn_report = turn_report;
     }
     done
 }
@@ -64,7 +64,7 @@ fn run_whole(kernel: &Rc<Kernel>, reference: &SessionRef, step: Step) -> Done {
     let mut session = Session::new(kernel, context);
     kernel.client.borrow_mut().trail.0.clear();
     kernel.client.borrow_mut().change = None;
-    let mut result = perform(&mut session, reference, step);
+    let mut result = run_step(&mut session, reference, step);
     if session.is_discarded {
         // Its slot in the roll area may be another session's by now.
         return Done::Step { result: Box::new(result), undelivered: Vec::new() };
@@ -91,7 +91,7 @@ fn context_of_task(reference: &SessionRef, task: &ParallelTask) -> Context {
 }
 
 #[inline]
-fn perform(session: &mut Session, reference: &SessionRef, step: Step) -> StepResult {
+fn run_step(session: &mut Session, reference: &SessionRef, step: Step) -> StepResult {
     match step {
         Step::Call(call) => {
             session.reference = Some(reference.clone());
@@ -99,7 +99,7 @@ fn perform(session: &mut Session, reference: &SessionRef, step: Step) -> StepRes
         }
         Step::RunTask(task) => {
             session.reference = Some(reference.clone());
-            run_task(session, &task)
+            run_parallel_task(session, &task)
         }
         step => {
             if let Step::Logon(caller) = &step {
@@ -115,7 +115,7 @@ fn perform(session: &mut Session, reference: &SessionRef, step: Step) -> StepRes
 }
 
 /// A task's session ends with its program.
-fn run_task(session: &mut Session, task: &ParallelTask) -> StepResult {
+fn run_parallel_task(session: &mut Session, task: &ParallelTask) -> StepResult {
     session.task_depth = task.depth;
     let mut result = programs::run(session, &task.call, None).result;
     if !session.is_discarded && !result.session_ended {

@@ -228,7 +228,7 @@ fn fail(
 fn release_locks(kernel: &Kernel, id: OwnerId, cause: Cause) -> Result<(), CutShort> {
     failpoint::reach("update.applied");
     kernel.stepper.await_turn(Access::Free, || "release its locks".into()).map_err(CutShort)?;
-    let released = kernel.deliver(&mut kernel.own_requester(), &Operation::ReleaseInherited { update: id, cause });
+    let released = kernel.request_once(&mut kernel.own_requester(), &Operation::ReleaseInherited { update: id, cause });
     released.ok_or_else(|| CutShort("the lock table did not answer".into()))?;
     failpoint::reach("update.released");
     Ok(())

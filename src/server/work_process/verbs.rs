@@ -75,7 +75,7 @@ fn perform_now(session: &mut Session, step: Step) -> StepResult {
         Step::RunUpdate(task) => {
             update_task::run_stepped(&session.kernel, session.context.requester.owners.session, task).into()
         }
-        Step::Resume(_) => StepResult { stride: Some(Box::default()), ..Outcome::Error(NOT_PAUSED.into()).into() },
+        Step::Resume(_) => StepResult { turn_report: Some(Box::default()), ..Outcome::Error(NOT_PAUSED.into()).into() },
         Step::Call(_) | Step::RunTask(_) => Outcome::Error("a program calls another with call_program".into()).into(),
     }
 }
@@ -114,8 +114,8 @@ fn timed(session: &mut Session, request: impl FnOnce(&mut Session) -> Outcome) -
     let started = Instant::now();
     let outcome = request(session);
     let client = session.kernel.client.borrow();
-    let lock_time_ns = Some((client.route(), started.elapsed().as_nanos() as u64));
-    StepResult { lock_time_ns, trail: client.trail.clone(), ..outcome.into() }
+    let route_and_time_ns = Some((client.route(), started.elapsed().as_nanos() as u64));
+    StepResult { route_and_time_ns, trail: client.trail.clone(), ..outcome.into() }
 }
 
 /// A session's verb, in its turn.

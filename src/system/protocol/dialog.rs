@@ -7,7 +7,7 @@ pub use super::outcome::{Fates, Outcome};
 use super::parallel::{ParallelResult, ParallelTask};
 use super::program::{Call, Caller};
 use super::record::StepRecord;
-use super::stepping::{Stride, Turn};
+use super::stepping::{Turn, TurnReport};
 use super::update::{Module, UpdateTask};
 use crate::lock::{LockRequest, OwnerId, RequestMode, SessionId};
 
@@ -188,7 +188,7 @@ pub struct StepResult {
     pub outcome: Outcome,
     pub fates: Fates,
     /// The route and the time, if the step asked the lock table.
-    pub lock_time_ns: Option<(Route, u64)>,
+    pub route_and_time_ns: Option<(Route, u64)>,
     pub trail: Trail,
     /// The number that the lock table gave the last request of a traced step.
     pub table_change: Option<u64>,
@@ -198,7 +198,7 @@ pub struct StepResult {
     pub warnings: Vec<String>,
     pub session_ended: bool,
     /// Only if it is stepped.
-    pub stride: Option<Box<Stride>>,
+    pub turn_report: Option<Box<TurnReport>>,
     /// The dispatcher adds it, if a work process has run the step to its end.
     pub record: Option<Box<StepRecord>>,
 }
@@ -235,14 +235,14 @@ impl From<Outcome> for StepResult {
         Self {
             outcome,
             fates: Fates::default(),
-            lock_time_ns: None,
+            route_and_time_ns: None,
             trail: Trail::default(),
             table_change: None,
             detail: Detail::None,
             output: Vec::new(),
             warnings: Vec::new(),
             session_ended: false,
-            stride: None,
+            turn_report: None,
             record: None,
         }
     }

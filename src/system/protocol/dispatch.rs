@@ -13,8 +13,8 @@ use super::job::{JobFigures, JobLine};
 use super::parallel::{ParallelId, ParallelResult, ParallelTask};
 use super::program::Caller;
 use super::record::{Usage, Work};
-use super::stepping::{Stride, Turn};
-use super::trace::{HandOver, Traced};
+use super::stepping::{Turn, TurnReport};
+use super::trace::{Traced, UpdateTrace};
 use super::update::{Setbacks, TaskEnd, UpdateNotice, UpdateTask};
 use super::work_process::HoldReason;
 use crate::lock::{Holder, InstanceId, OwnerId, SessionId};
@@ -90,9 +90,9 @@ pub enum ToDispatcher {
     /// It is answered with an `Encoded` reply alone.
     Inquiry(Inquiry),
     /// From a work process, to be dispatched; or from another instance, to be done here.
-    Update(UpdateTask, Option<HandOver>),
+    Update(UpdateTask, Option<UpdateTrace>),
     /// The same from a work process that goes on hold until the request has ended.
-    AwaitedUpdate(UpdateTask, Option<HandOver>),
+    AwaitedUpdate(UpdateTask, Option<UpdateTrace>),
     /// From an update process: the database now counts the setbacks that came with its task.
     SetbacksStored,
     /// From a batch process that has found a job, or an update process that begins to run modules.
@@ -106,7 +106,7 @@ pub enum ToDispatcher {
     /// From a work process.
     OnHold(Option<HoldReason>),
     /// From a work process, which keeps its session until `Resume`.
-    Paused(Box<Stride>),
+    Paused(Box<TurnReport>),
     /// From a work process whose step has not learnt how its update has ended.
     GaveUpOnUpdate,
     /// From a work process on hold, which has got this task's result.
@@ -313,7 +313,7 @@ pub enum ToMessageServer {
     Update {
         to: InstanceId,
         task: UpdateTask,
-        hand_over: Option<HandOver>,
+        hand_over: Option<UpdateTrace>,
     },
     /// From a front end. The answer is an `Option<InstanceId>`.
     PickInstance,

@@ -22,7 +22,7 @@ pub struct Turn {
 
 /// What a work process has made of a turn.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Stride {
+pub struct TurnReport {
     /// The call that it made, with its answer.
     pub did: Option<String>,
     /// The program's line that made the call.

@@ -9,7 +9,7 @@ use crate::lock::OwnerId;
 
 /// Travels with an update task whose commit was traced.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct HandOver {
+pub struct UpdateTrace {
     pub transaction: OwnerId,
     /// The processes that the task has passed.
     pub trail: Trail,

@@ -1,4 +1,4 @@
-//! Learns from each ordering where steps depend on each other in ways that their strides do not tell.
+//! Learns from each ordering where steps depend on each other in ways that their turn reports do not tell.
 
 use std::collections::BTreeSet;
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::lock::{Key, Symbols, WILDCARD};
-use crate::system::protocol::stepping::{Actor, Held, Obstacle, Stride, Touch};
+use crate::system::protocol::stepping::{Actor, Held, Obstacle, Touch, TurnReport};
 
 /// Reasons for which steps depend on each other although they use different things. A search learns them as it goes.
 #[derive(Clone, Default, PartialEq)]
@@ -79,7 +79,7 @@ struct History {
     tried: Vec<Touch>,
 }
 
-/// Makes the footprints of one ordering from its strides.
+/// Makes the footprints of one ordering from its turn reports.
 #[derive(Default)]
 pub struct Tracker {
     histories: BTreeMap<Actor, History>,
@@ -88,17 +88,17 @@ pub struct Tracker {
 }
 
 impl Tracker {
-    /// The actor has done something that no stride tells of.
+    /// The actor has done something that no turn report tells of.
     pub fn lose_track(&mut self, actor: &Actor) {
         self.histories.entry(actor.clone()).or_default().has_unknown_locks = true;
     }
 
     /// `started` are the update requests and tasks that the step has set going.
-    pub fn footprint(&mut self, actor: &Actor, stride: &Stride, started: &[Actor]) -> Footprint {
+    pub fn footprint(&mut self, actor: &Actor, turn_report: &TurnReport, started: &[Actor]) -> Footprint {
         let history = self.histories.entry(actor.clone()).or_default();
-        self.has_read_under_write_lock |= stride.has_read_under_write_lock;
+        self.has_read_under_write_lock |= turn_report.has_read_under_write_lock;
         let mut touches = std::mem::take(&mut history.tried);
-        add_new(&mut touches, stride.touches.iter().cloned().chain(stride.blocked.and_then(awaited_by)));
+        add_new(&mut touches, turn_report.touches.iter().cloned().chain(turn_report.blocked.and_then(awaited_by)));
         for touch in &touches {
             match touch {
                 Touch::Lock(key) => {
@@ -110,7 +110,7 @@ impl Tracker {
                 _ => {}
             }
         }
-        if stride.blocked.is_some() {
+        if turn_report.blocked.is_some() {
             history.tried.clone_from(&touches);
         }
         if touches.contains(&Touch::OwnLocks) {
@@ -119,7 +119,7 @@ impl Tracker {
         }
         touches.extend(history.uncommitted.iter().cloned());
         let was_writing = history.is_writing;
-        history.is_writing = stride.pause.as_ref().is_some_and(|pause| pause.writing);
+        history.is_writing = turn_report.pause.as_ref().is_some_and(|pause| pause.writing);
         if !history.is_writing {
             history.uncommitted.clear();
         }
@@ -149,7 +149,7 @@ fn awaited_by(obstacle: Obstacle) -> Option<Touch> {
         Obstacle::WriteLock => Some(Touch::WriteLock),
         Obstacle::Update(_) | Obstacle::Task(_) => Some(Touch::Wait),
         Obstacle::Unavailable => Some(Touch::Anything),
-        // The stride names the lock, only a command activates the update, and a lack of processes is among the doubts.
+        // The turn report names the lock, only a command activates the update, and a lack of processes is among the doubts.
         Obstacle::Lock(_) | Obstacle::InheritedLock(_) | Obstacle::Deactivated | Obstacle::NoProcess => None,
     }
 }

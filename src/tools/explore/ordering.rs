@@ -12,7 +12,7 @@ use super::test_lab::TestLab;
 use super::transcript::{Failure, SourceStep, Transcript, expecting};
 use super::tree::Tree;
 use crate::report::{Report, ResultCode};
-use crate::system::protocol::stepping::{Actor, Held, Obstacle, Stride, Touch};
+use crate::system::protocol::stepping::{Actor, Held, Obstacle, Touch, TurnReport};
 use crate::system::source::BadInput;
 use crate::system::verbs::HeldStep;
 use crate::tools::command::Command;
@@ -280,16 +280,16 @@ impl<'a> Run<'a, '_> {
         let standing = standing_after(&answered);
         let mut started = self.test_lab.held_actors();
         started.retain(|held| !requests.contains(held));
-        let footprint = self.ordering.tracker.footprint(actor, &stride_of(&answered), &started);
-        if times_out && actor.held.is_some() && standing.stride.blocked == Some(Obstacle::Unavailable) {
+        let footprint = self.ordering.tracker.footprint(actor, &turn_report_of(&answered), &started);
+        if times_out && actor.held.is_some() && standing.turn_report.blocked == Some(Obstacle::Unavailable) {
             self.given_up = Some(actor.clone());
-        } else if let (Some(obstacle), Some(sentence)) = (standing.stride.blocked, standing.obstacle()) {
+        } else if let (Some(obstacle), Some(sentence)) = (standing.turn_report.blocked, standing.obstacle()) {
             let stuck = Stuck { actor: actor.clone(), obstacle, waits_for: standing.waits_for, sentence };
             return Ok(Tried::Blocked(footprint, stuck));
         }
-        let may_wait = standing.stride.pause.as_ref().is_some_and(|pause| pause.may_wait);
+        let may_wait = standing.turn_report.pause.as_ref().is_some_and(|pause| pause.may_wait);
         self.book_step(actor, &started, may_wait);
-        let Stride { did, place, touches, .. } = standing.stride;
+        let TurnReport { did, place, touches, .. } = standing.turn_report;
         if touches != [Touch::Wait] {
             let did = did.or_else(|| task.map(|task| task.line.text.clone())).unwrap_or_default();
             self.ordering.transcript.add_source_step(SourceStep { actor: actor.to_string(), place, did });
@@ -308,7 +308,7 @@ impl<'a> Run<'a, '_> {
             false => self.test_lab.run(&task.line)?,
         };
         if let Some(cursor) = self.cursors.get_mut(name) {
-            cursor.is_paused = standing_after(&answered).stride.pause.is_some();
+            cursor.is_paused = standing_after(&answered).turn_report.pause.is_some();
         }
         Ok(answered)
     }
@@ -316,7 +316,7 @@ impl<'a> Run<'a, '_> {
     /// `requests` were open before the step.
     fn note_held_step(&mut self, actor: &Actor, requests: &[Actor], answered: &Answered, times_out: bool) {
         let text = held_line(actor, requests) + if times_out { " timeout" } else { "" };
-        self.ordering.transcript.add(text, standing_after(answered).stride.did.unwrap_or_default());
+        self.ordering.transcript.add(text, standing_after(answered).turn_report.did.unwrap_or_default());
         let Report { result, message, .. } = &answered.report;
         if *result != ResultCode::Ok {
             let failure = format!("{} {}", result.name(), message.as_deref().unwrap_or_default());
@@ -325,13 +325,13 @@ impl<'a> Run<'a, '_> {
     }
 
     fn note_sessions_step(&mut self, actor: &Actor, task: &Task, answered: &Answered, times_out: bool) -> Result<()> {
-        let stride = standing_after(answered).stride;
-        let has_ended = stride.pause.is_none();
+        let turn_report = standing_after(answered).turn_report;
+        let has_ended = turn_report.pause.is_none();
         let shown = self.shown(actor);
         let text = if times_out { format!("{actor}: step timeout") } else { shown };
         // A line with one verb says itself which call it makes, so its comment has only an unusual answer.
         let comment = if text != task.line.text || task.is_call() {
-            stride.did.unwrap_or_default()
+            turn_report.did.unwrap_or_default()
         } else if has_ended {
             Some(Outcome::answer_text(&task.line, answered)).filter(|text| text != "ok").unwrap_or_default()
         } else {
@@ -380,14 +380,14 @@ fn standing_after(answered: &Answered) -> Standing {
 }
 
 /// A line that no work process has stepped, such as a `logon`, may have done anything.
-fn stride_of(answered: &Answered) -> Stride {
-    let stride = standing_after(answered).stride;
+fn turn_report_of(answered: &Answered) -> TurnReport {
+    let turn_report = standing_after(answered).turn_report;
     let is_stepped = match &answered.answer {
         Some(Answer::Step(step)) => step.standing.is_some(),
         Some(Answer::HeldStep { .. } | Answer::NoProcess(_) | Answer::Noted) => true,
         _ => false,
     };
-    if is_stepped { stride } else { Stride { touches: vec![Touch::Anything], ..stride } }
+    if is_stepped { turn_report } else { TurnReport { touches: vec![Touch::Anything], ..turn_report } }
 }
 
 /// Those who wait for each other, as a sentence.

@@ -10,7 +10,7 @@ use crate::tools::runner::CommandRunner;
 use crate::tools::session::answer::Answer;
 
 pub const EVENTUALLY_TIMEOUT: Duration = Duration::from_secs(10);
-const GLANCE: Duration = Duration::from_millis(25);
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
 pub struct Answered {
     pub line: usize,
@@ -61,7 +61,7 @@ impl Runner {
                 loop {
                     let (report, answer) = self.commands.answer(command);
                     let has_ended = mismatch(&report).is_none() || began.elapsed() >= self.timeout;
-                    if has_ended || Interruptible::sleep(GLANCE).is_err() {
+                    if has_ended || Interruptible::sleep(POLL_INTERVAL).is_err() {
                         break (report, answer);
                     }
                 }

@@ -89,7 +89,7 @@ impl Answer {
             Self::Step(step) => step.standing.as_ref().and_then(Standing::report).unwrap_or_else(|| step.report()),
             Self::HeldStep { outcome, fates, standing } => standing.report().unwrap_or_else(|| {
                 let report = report_of(outcome, fates);
-                Report { message: report.message.or_else(|| standing.stride.did.clone()), ..report }
+                Report { message: report.message.or_else(|| standing.turn_report.did.clone()), ..report }
             }),
             Self::NoProcess(cause) => Report::failed(cause),
         }
@@ -129,9 +129,9 @@ impl StepAnswer {
     }
 
     pub fn report(&self) -> Report {
-        let StepResult { outcome, fates, lock_time_ns, detail, output, warnings, .. } = &self.result;
+        let StepResult { outcome, fates, route_and_time_ns, detail, output, warnings, .. } = &self.result;
         let report = Report { warnings: warnings.clone(), ..report_of(outcome, fates) };
-        let mut report = match (lock_time_ns, detail) {
+        let mut report = match (route_and_time_ns, detail) {
             (Some((route, time_ns)), _) => self.with_lock_answer(with_detail(report, detail), *route, *time_ns),
             (None, Detail::Returned(_)) => self.with_programs_end(report, output),
             (None, Detail::Unawaited(id)) => {

@@ -53,7 +53,7 @@ struct Sent {
     warnings: Vec<String>,
 }
 
-struct Named {
+struct NamedSession {
     session: front_end::Session,
     holder: Holder,
     system: Rc<System>,
@@ -71,7 +71,7 @@ pub struct Sessions {
     front_end: FrontEnd,
     /// One copy for all sessions of one `up`.
     system: Option<Rc<System>>,
-    named: BTreeMap<String, Named>,
+    named: BTreeMap<String, NamedSession>,
     stepping: Stepping,
 }
 
@@ -103,7 +103,7 @@ impl Sessions {
         let (user, host) = (holder.user().into(), instance.host.name.clone());
         let record = session.logon_record.as_ref().map(|record| Box::new(RecordRow::new(record, &system.landscape)));
         let answer = Answer::LoggedOn { user, instance: instance.name.clone(), host, session: session.id, record };
-        let named = Named {
+        let named = NamedSession {
             session,
             holder: holder.clone(),
             system: self.system.get_or_insert_with(|| Rc::new(system.clone())).clone(),
@@ -117,7 +117,7 @@ impl Sessions {
         Ok(answer)
     }
 
-    fn find(&mut self, name: &str) -> Result<&mut Named> {
+    fn find(&mut self, name: &str) -> Result<&mut NamedSession> {
         if !self.named.contains_key(name) {
             let near = crate::system::source::nearest(name, self.named.keys().map(String::as_str));
             let hint =
@@ -178,8 +178,8 @@ impl Sessions {
         if named.ended {
             self.stepping.forget(name);
         }
-        if let Some(stride) = answer.result.stride.take() {
-            answer.standing = Some(self.account(Actor::session(name), instance, *stride));
+        if let Some(turn_report) = answer.result.turn_report.take() {
+            answer.standing = Some(self.account(Actor::session(name), instance, *turn_report));
         }
         Ok(Answer::Step(Box::new(answer)))
     }
@@ -187,7 +187,7 @@ impl Sessions {
     pub fn log_off_all(&mut self) {
         let mut deadline = Instant::now() + LOGOFF_TIMEOUT;
         // The busy ones last: the others' logoff may be what they wait for.
-        let mut living: Vec<Named> =
+        let mut living: Vec<NamedSession> =
             std::mem::take(&mut self.named).into_values().filter(|named| !named.ended).collect();
         living.sort_by_key(|named| named.running_tag().is_some());
         for named in &living {
@@ -208,7 +208,7 @@ fn single_quote_warning(call: &Call) -> Option<String> {
     Some(format!("the value of `{name}` is {value}, with its inner quotes: only double quotes quote"))
 }
 
-impl Named {
+impl NamedSession {
     fn running_tag(&self) -> Option<u64> {
         self.unjoined.back().filter(|sent| sent.result.is_none()).map(|sent| sent.tag)
     }
@@ -263,7 +263,7 @@ impl Named {
         };
         let landscape = &self.system.landscape;
         result.warnings.splice(..0, warnings);
-        if result.lock_time_ns.is_some()
+        if result.route_and_time_ns.is_some()
             && let Some(instance) = landscape.instance(self.session.id.instance())
             && let Some((_, sentence)) = self.system.injected_delay(instance, false)
         {

@@ -3,28 +3,31 @@
 use serde_json::json;
 
 use crate::report::Report;
-use crate::system::protocol::stepping::{Actor, Obstacle, Stride};
+use crate::system::protocol::stepping::{Actor, Obstacle, TurnReport};
 
 #[derive(Clone, Default)]
 pub struct Standing {
-    pub stride: Stride,
+    pub turn_report: TurnReport,
     /// If it is blocked by one of this front end's actors.
     pub waits_for: Option<Actor>,
 }
 
 impl Standing {
     pub fn without_process() -> Self {
-        Self { stride: Stride { blocked: Some(Obstacle::NoProcess), ..Stride::default() }, waits_for: None }
+        Self {
+            turn_report: TurnReport { blocked: Some(Obstacle::NoProcess), ..TurnReport::default() },
+            waits_for: None,
+        }
     }
 
     pub fn is_under_way(&self) -> bool {
-        self.stride.pause.is_some() || self.stride.blocked.is_some()
+        self.turn_report.pause.is_some() || self.turn_report.blocked.is_some()
     }
 
     /// What keeps it from going on.
     pub fn obstacle(&self) -> Option<String> {
         let other = self.waits_for.as_ref().map_or_else(|| "somebody else".into(), Actor::to_string);
-        Some(match self.stride.blocked? {
+        Some(match self.turn_report.blocked? {
             Obstacle::Lock(_) | Obstacle::InheritedLock(_) => format!("waits for a lock of {other}"),
             Obstacle::WriteLock => format!("waits for the database's lock, which {other} holds"),
             Obstacle::Update(_) => "waits for its update".into(),
@@ -38,7 +41,7 @@ impl Standing {
     /// `None` for a step that has ended, and so gives its usual answer.
     pub fn report(&self) -> Option<Report> {
         let (did, next, blocked) =
-            (&self.stride.did, self.stride.pause.as_ref().map(|pause| &pause.next), self.obstacle());
+            (&self.turn_report.did, self.turn_report.pause.as_ref().map(|pause| &pause.next), self.obstacle());
         if !self.is_under_way() {
             return None;
         }

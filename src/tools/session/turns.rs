@@ -11,7 +11,7 @@ use crate::lock::InstanceId;
 use crate::system::protocol::WorkKind;
 use crate::system::protocol::dialog::{Step, StepResult};
 use crate::system::protocol::program::Caller;
-use crate::system::protocol::stepping::{Actor, Held, Obstacle, Stride};
+use crate::system::protocol::stepping::{Actor, Held, Obstacle, TurnReport};
 use crate::system::source::BadInput;
 use crate::system::verbs::HeldStep;
 
@@ -24,7 +24,7 @@ impl Sessions {
 
     /// How many dialog processes the busiest instance has left if all its sessions are paused. `None` if it has too few.
     pub fn spare_dialog_processes(&self) -> Option<usize> {
-        let spare = |named: &super::Named| {
+        let spare = |named: &super::NamedSession| {
             let home = named.session.id.instance();
             let sessions = self.named.values().filter(|other| other.session.id.instance() == home).count();
             usize::from(named.system.landscape.instance(home)?.count(WorkKind::Dialog)).checked_sub(sessions)
@@ -33,23 +33,23 @@ impl Sessions {
     }
 
     /// Books the turn of a session or a task.
-    pub fn account(&mut self, actor: Actor, instance: InstanceId, mut stride: Stride) -> Standing {
-        for &task in &stride.due {
+    pub fn account(&mut self, actor: Actor, instance: InstanceId, mut turn_report: TurnReport) -> Standing {
+        for &task in &turn_report.due {
             let actor = self.stepping.new_actor(&actor.session, Held::Update);
             self.stepping.requests.push(Request { actor, task, runner: None });
         }
-        for (task, on) in stride.started.drain(..) {
+        for (task, on) in turn_report.started.drain(..) {
             let (actor, caller) = (self.stepping.new_actor(&actor.session, Held::Task), actor.clone());
             self.stepping.tasks.push(HeldTask { actor, caller, task, on, runner: None });
         }
-        if stride.pause.is_none() {
+        if turn_report.pause.is_none() {
             self.stepping.ended_tasks.remove(&actor);
         }
-        self.stand(actor, (instance, WorkKind::Dialog), stride)
+        self.stand(actor, (instance, WorkKind::Dialog), turn_report)
     }
 
-    fn stand(&mut self, actor: Actor, (instance, kind): (InstanceId, WorkKind), stride: Stride) -> Standing {
-        let waits_for = match stride.blocked {
+    fn stand(&mut self, actor: Actor, (instance, kind): (InstanceId, WorkKind), turn_report: TurnReport) -> Standing {
+        let waits_for = match turn_report.blocked {
             Some(Obstacle::Lock(id)) => {
                 let named = self.named.iter().find(|(_, named)| named.session.id == id);
                 named.map(|(name, _)| Actor::session(name)).or_else(|| self.stepping.running_in(id))
@@ -66,11 +66,11 @@ impl Sessions {
             },
             _ => None,
         };
-        match stride.pause.clone() {
+        match turn_report.pause.clone() {
             Some(pause) => self.stepping.paused.insert(actor, BusyProcess { instance, kind, pause }),
             None => self.stepping.paused.remove(&actor),
         };
-        Standing { stride, waits_for }
+        Standing { turn_report, waits_for }
     }
 
     pub fn step_held(&mut self, name: &str, step: HeldStep, progress: &mut dyn Progress) -> Result<Answer> {
@@ -117,15 +117,15 @@ impl Sessions {
         };
         let session = self.stepping.tasks[index].runner.as_ref().context("the task has no session")?;
         let (instance, mut result) = (session.id.instance(), session.wait(tag, progress)?);
-        let (stride, outcome, fates) =
-            (*result.stride.take().unwrap_or_default(), result.outcome.clone(), result.fates.clone());
-        if stride.pause.is_none() {
+        let (turn_report, outcome, fates) =
+            (*result.turn_report.take().unwrap_or_default(), result.outcome.clone(), result.fates.clone());
+        if turn_report.pause.is_none() {
             let HeldTask { caller, task, .. } = self.stepping.tasks.remove(index);
             if self.stepping.paused.contains_key(&caller) {
                 self.stepping.ended_tasks.entry(caller).or_default().push((task.id.number, result.for_caller()));
             }
         }
-        Ok(Answer::HeldStep { outcome, fates, standing: self.account(actor, instance, stride) })
+        Ok(Answer::HeldStep { outcome, fates, standing: self.account(actor, instance, turn_report) })
     }
 
     fn step_update(
@@ -162,23 +162,23 @@ impl Sessions {
             }
         };
         let (process, result) = ((session.id.instance(), kind), session.wait(tag, progress));
-        let StepResult { outcome, fates, stride, .. } = match result {
+        let StepResult { outcome, fates, turn_report, .. } = match result {
             Ok(result) => result,
             Err(interrupted) => {
                 self.stepping.requests[index].runner = Some((session, kind));
                 return Err(interrupted.into());
             }
         };
-        let stride = *stride.unwrap_or_default();
-        if stride.pause.is_some() {
+        let turn_report = *turn_report.unwrap_or_default();
+        if turn_report.pause.is_some() {
             self.stepping.requests[index].runner = Some((session, kind));
         } else {
-            match stride.due.first() {
+            match turn_report.due.first() {
                 Some(&next) => self.stepping.requests[index].task = next,
                 None => drop(self.stepping.requests.remove(index)),
             }
             session.step(Step::Logoff, progress)?;
         }
-        Ok(Answer::HeldStep { outcome, fates, standing: self.stand(actor, process, stride) })
+        Ok(Answer::HeldStep { outcome, fates, standing: self.stand(actor, process, turn_report) })
     }
 }

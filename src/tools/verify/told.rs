@@ -37,7 +37,7 @@ impl Told {
             return Self::of_result(answer);
         };
         // A program's refusal may be of any of its requests, so the checks cannot use it.
-        let refusal = refusal.as_ref().filter(|_| result.lock_time_ns.is_some());
+        let refusal = refusal.as_ref().filter(|_| result.route_and_time_ns.is_some());
         let held = refusal.and_then(|refusal| refusal.held.as_ref());
         Self {
             result: result.outcome.code(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::lifecycle::end_after_death;
 use super::{Action, Phase, Scheduler};
 use crate::lock::{Holder, SessionId};
-use crate::server::dispatcher::workers::{State, Task};
+use crate::server::dispatcher::workers::{Assignment, State};
 use crate::system::protocol::WorkKind;
 use crate::system::protocol::dispatch::{Cleanup, CommitMark, SessionRef, ToWorkProcess};
 use crate::system::protocol::enqueue::Ticket;
@@ -25,12 +25,12 @@ impl Scheduler {
             self.look_overdue = Some(self.now + LOOK_TIMEOUT);
             let message = ToWorkProcess::Batch(session.id);
             self.actions.push_back(Action::ResetCommitMark { number: number as u16, commits: 0 });
-            self.assign(number, Task::Batch { session, found: false, stop_reason: None }, message);
+            self.assign(number, Assignment::Batch { session, found: false, stop_reason: None }, message);
         }
     }
 
     pub(super) fn job_started(&mut self, number: usize, holder: Holder) {
-        if let State::Busy(Task::Batch { session, found, .. }) = &mut self.workers[number].state {
+        if let State::Busy(Assignment::Batch { session, found, .. }) = &mut self.workers[number].state {
             session.holder = holder;
             *found = true;
             self.wants_look = true;
@@ -40,7 +40,7 @@ impl Scheduler {
 
     pub(super) fn stop_job(&mut self, session: SessionId, reason: String) {
         let Some(number) = self.running(session) else { return };
-        if let State::Busy(Task::Batch { stop_reason, .. }) = &mut self.workers[number].state {
+        if let State::Busy(Assignment::Batch { stop_reason, .. }) = &mut self.workers[number].state {
             *stop_reason = Some(reason);
         }
         self.interrupt(number);

@@ -2,7 +2,7 @@
 
 use super::{Action, Phase, Scheduler};
 use crate::server::dispatcher::cleanups::{Answer, Handout, Needs};
-use crate::server::dispatcher::workers::{Task, Worker};
+use crate::server::dispatcher::workers::{Assignment, Worker};
 use crate::system::protocol::WorkKind;
 use crate::system::protocol::dispatch::{CleanupEnd, SessionRef, ToWorkProcess};
 use crate::system::protocol::enqueue::Route;
@@ -27,13 +27,12 @@ impl Scheduler {
             // The last in the table are update and batch processes, which are of no use while the database is away.
             Needs::Database => self.workers.iter().rposition(is_free),
         };
-        let has_one =
-            |worker: &&Worker| matches!(worker.task(), Some(Task::Cleanup(handout)) if handout.needs == needs);
+        let has_one = |worker: &&Worker| matches!(worker.assignment(), Some(Assignment::Cleanup(handout)) if handout.needs == needs);
         let busy = self.workers.iter().filter(has_one).count();
         if let Some(number) = free
             && let Some((handout, cleanup)) = self.cleanups.take(needs, busy, &self.settings, self.now)
         {
-            self.assign(number, Task::Cleanup(handout), ToWorkProcess::Cleanup(cleanup));
+            self.assign(number, Assignment::Cleanup(handout), ToWorkProcess::Cleanup(cleanup));
         }
     }
 

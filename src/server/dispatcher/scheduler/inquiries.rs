@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::{MessageServer, Queued, Scheduler};
 use crate::lock::SessionId;
 use crate::server::dispatcher::sessions::Session;
-use crate::server::dispatcher::workers::{Task, Worker};
+use crate::server::dispatcher::workers::{Assignment, Worker};
 use crate::system::protocol::WorkKind;
 use crate::system::protocol::call::Encoded;
 use crate::system::protocol::control::{DispatcherLoad, QueueState, QueuedRequest, UserSession};
@@ -144,12 +144,16 @@ impl Scheduler {
             number,
             kind: worker.kind,
             pid: worker.process.map(|(pid, _)| pid),
-            busy_ms: worker.task().map(|_| self.ms_since(worker.since)),
+            busy_ms: worker.assignment().map(|_| self.ms_since(worker.since)),
             work: worker.step.as_ref().map(|step| step.work.clone()),
             session: worker.session(),
-            update: if let Some(Task::Update(update)) = worker.task() { update.task.request() } else { None },
+            update: if let Some(Assignment::Update(update)) = worker.assignment() {
+                update.task.request()
+            } else {
+                None
+            },
             hold: worker.hold.clone().or(worker.awaits.map(|_| HoldReason::LockTable)),
-            calling: if worker.task().is_some() { calling } else { Calling::default() },
+            calling: if worker.assignment().is_some() { calling } else { Calling::default() },
             is_stepping: worker.is_paused,
             is_paused: false,
             last_step: worker

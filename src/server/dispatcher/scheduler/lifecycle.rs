@@ -7,7 +7,7 @@ use super::{Action, GRACE, Phase, Scheduler, take_due};
 use crate::lock::{Holder, SessionId};
 use crate::os::process::Death;
 use crate::server::dispatcher::cleanups::Answer;
-use crate::server::dispatcher::workers::{State, Task, failure};
+use crate::server::dispatcher::workers::{Assignment, State, failure};
 use crate::system::link::LinkId;
 use crate::system::protocol::dialog::{Fates, Outcome, StepResult};
 use crate::system::protocol::dispatch::{Cleanup, CleanupEnd, CommitMark, CommitPhase, SessionRef};
@@ -104,7 +104,7 @@ impl Scheduler {
         self.log(Event::ProcessDied { role, died_pid: pid, how, replaced: true });
         self.abort_rolled_out(number, pid, died, &reason);
         // An update has a record once its modules have begun, and those may have taken locks.
-        if let (State::Busy(Task::Update(update)), Some(_)) = (&state, &record) {
+        if let (State::Busy(Assignment::Update(update)), Some(_)) = (&state, &record) {
             let requester = Requester { given_up: vec![died], ..Requester::new(update.session, Holder::system()) };
             let operation = Operation::ReleaseSession { cause: Cause::WorkProcessDied };
             self.cleanups.add(Cleanup::Release { requester, operation });
@@ -113,20 +113,22 @@ impl Scheduler {
             State::Starting => {
                 return self.fail_to_start(number, format!("{reason} while starting; see dev_w{number}"));
             }
-            State::Busy(Task::Step { session, tag }) => self.abort(session, tag, died, mark, reason, record),
-            State::Busy(Task::Cleanup(handout)) => self.cleanup_ended(handout, CleanupEnd::Failed),
-            State::Busy(Task::Serve(clients)) => {
+            State::Busy(Assignment::Step { session, tag }) => self.abort(session, tag, died, mark, reason, record),
+            State::Busy(Assignment::Cleanup(handout)) => self.cleanup_ended(handout, CleanupEnd::Failed),
+            State::Busy(Assignment::Serve(clients)) => {
                 for (from, ticket) in clients {
                     self.send(failure(self.instance, from, ticket, Unreachable::EnqueueProcessDied));
                 }
             }
-            State::Busy(Task::Update(update)) if was_overdue => {
+            State::Busy(Assignment::Update(update)) if was_overdue => {
                 self.set_back(update, Setback::Fatal(self.overdue_because(&reason)))
             }
             // Running it again would bring one process down after another.
-            State::Busy(Task::Update(update)) if death.is_crash() => self.set_back(update, Setback::Fatal(reason)),
-            State::Busy(Task::Update(update)) => self.set_back(update, Setback::Passing(reason)),
-            State::Busy(Task::Batch { session, stop_reason, .. }) => {
+            State::Busy(Assignment::Update(update)) if death.is_crash() => {
+                self.set_back(update, Setback::Fatal(reason))
+            }
+            State::Busy(Assignment::Update(update)) => self.set_back(update, Setback::Passing(reason)),
+            State::Busy(Assignment::Batch { session, stop_reason, .. }) => {
                 self.abort_job(session, died, mark, stop_reason.unwrap_or(reason))
             }
             State::Idle | State::Absent(_) => {}

@@ -23,7 +23,7 @@ use super::notices::Notices;
 use super::servers::Servers;
 use super::sessions::{Client, Sessions};
 use super::step_store::StepStore;
-use super::workers::{RolledOut, State, Task, Update, Worker};
+use super::workers::{Assignment, RolledOut, State, Update, Worker};
 use crate::lock::{InstanceId, SessionId};
 use crate::os::process::Death;
 use crate::system::landscape::{Instance, Landscape, Settings};
@@ -88,7 +88,7 @@ pub enum Action {
         commits: u32,
     },
     DiscardContext(SessionRef),
-    /// Tell this work process to stop its task.
+    /// Tell this work process to stop its assignment.
     Interrupt(u32),
     Log(Event),
     /// Answered by `Dialled`.
@@ -396,9 +396,12 @@ impl Scheduler {
 
     /// Whether the search for jobs and updates from before the start is still under way.
     fn is_searching(&self) -> bool {
-        let mut tasks = self.workers.iter().filter_map(Worker::task);
-        tasks.any(|task| {
-            matches!(task, Task::Batch { found: false, .. } | Task::Update(Update { task: UpdateTask::Sweep, .. }))
+        let mut assignments = self.workers.iter().filter_map(Worker::assignment);
+        assignments.any(|assignment| {
+            matches!(
+                assignment,
+                Assignment::Batch { found: false, .. } | Assignment::Update(Update { task: UpdateTask::Sweep, .. })
+            )
         })
     }
 

@@ -1,8 +1,8 @@
-//! The queues of requests, one for each kind of work process, and how an idle process gets its next task.
+//! The queues of requests, one for each kind of work process, and how an idle process gets its next assignment.
 
 use super::{Action, Phase, Queued, Scheduler};
 use crate::lock::SessionId;
-use crate::server::dispatcher::workers::{RunningStep, State, Task};
+use crate::server::dispatcher::workers::{Assignment, RunningStep, State};
 use crate::system::protocol::WorkKind;
 use crate::system::protocol::dialog::Step;
 use crate::system::protocol::dispatch::{Envelope, ToWorkProcess};
@@ -78,7 +78,7 @@ impl Scheduler {
                 let session = session.reference.clone();
                 tracing::debug!(user = ?session.holder.user(), "step goes to work process {number}");
                 self.actions.push_back(Action::ResetCommitMark { number: number as u16, commits: 0 });
-                self.assign(number, Task::Step { session: id, tag }, ToWorkProcess::Step { session, step, turn });
+                self.assign(number, Assignment::Step { session: id, tag }, ToWorkProcess::Step { session, step, turn });
                 self.workers[number].step = Some(running);
             }
             Queued::Serve { envelope, .. } => self.hand_out_lock_request(number, envelope),
@@ -87,7 +87,7 @@ impl Scheduler {
                 let traced_as = update.hand_over.as_ref().map(|hand_over| hand_over.transaction);
                 let (task, setbacks, session) = (update.task, update.setbacks.clone(), update.session);
                 let message = ToWorkProcess::Update { task, setbacks, session, traced_as };
-                self.assign(number, Task::Update(update), message);
+                self.assign(number, Assignment::Update(update), message);
             }
         }
     }
@@ -98,8 +98,8 @@ impl Scheduler {
         let is_inherit = |envelope: &Envelope| envelope.request().is_some_and(|request| request.is_inherit);
         let client = |envelope: &Envelope| Some((envelope.from, envelope.request()?.ticket));
         if !is_inherit(&envelope) {
-            let task = Task::Serve(client(&envelope).into_iter().collect());
-            return self.assign(number, task, ToWorkProcess::Relay(envelope));
+            let assignment = Assignment::Serve(client(&envelope).into_iter().collect());
+            return self.assign(number, assignment, ToWorkProcess::Relay(envelope));
         }
         let mut inherits = vec![envelope];
         let queue = &mut self.queues[WorkKind::Enqueue as usize];
@@ -111,13 +111,13 @@ impl Scheduler {
                 other => queue.push_back(other),
             }
         }
-        let task = Task::Serve(inherits.iter().filter_map(client).collect());
-        self.assign(number, task, ToWorkProcess::RelayAll(inherits));
+        let assignment = Assignment::Serve(inherits.iter().filter_map(client).collect());
+        self.assign(number, assignment, ToWorkProcess::RelayAll(inherits));
     }
 
-    pub(super) fn assign(&mut self, number: usize, task: Task, message: ToWorkProcess) {
-        self.watch_after(task.time_limit(&self.settings));
-        self.workers[number].enter(State::Busy(task), self.now);
+    pub(super) fn assign(&mut self, number: usize, assignment: Assignment, message: ToWorkProcess) {
+        self.watch_after(assignment.time_limit(&self.settings));
+        self.workers[number].enter(State::Busy(assignment), self.now);
         self.tell_worker(number, message);
     }
 }

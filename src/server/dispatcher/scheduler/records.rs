@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::Scheduler;
 use crate::lock::OwnerId;
 use crate::os::clock;
-use crate::server::dispatcher::workers::{RunningStep, Task};
+use crate::server::dispatcher::workers::{Assignment, RunningStep};
 use crate::system::protocol::ResultCode;
 use crate::system::protocol::dispatch::Metered;
 use crate::system::protocol::record::{StepRecord, TimePart, Usage, Work};
@@ -23,9 +23,9 @@ impl Scheduler {
     /// A job or an update becomes a step only when its process has found something to run.
     pub(super) fn work_began(&mut self, number: usize, work: Work) {
         let worker = &mut self.workers[number];
-        let arrived = match worker.task() {
-            Some(Task::Update(update)) => update.arrived,
-            Some(Task::Batch { .. }) => worker.since,
+        let arrived = match worker.assignment() {
+            Some(Assignment::Update(update)) => update.arrived,
+            Some(Assignment::Batch { .. }) => worker.since,
             _ => return,
         };
         worker.step = Some(RunningStep::new(work.clone(), arrived, worker.since));
@@ -39,9 +39,9 @@ impl Scheduler {
         pid: u32,
         traced_serial: Option<u32>,
     ) -> Option<Box<StepRecord>> {
-        let transaction = match self.workers[number].task()? {
-            Task::Step { session, .. } => traced_serial.map(|serial| OwnerId { session: *session, serial }),
-            Task::Update(update) => update.hand_over.as_ref().map(|hand_over| hand_over.transaction),
+        let transaction = match self.workers[number].assignment()? {
+            Assignment::Step { session, .. } => traced_serial.map(|serial| OwnerId { session: *session, serial }),
+            Assignment::Update(update) => update.hand_over.as_ref().map(|hand_over| hand_over.transaction),
             _ => None,
         };
         let step = self.workers[number].step.take()?;
@@ -53,7 +53,7 @@ impl Scheduler {
         self.record(number, pid, step, Metered { result: ResultCode::SystemFailure, usage: Usage::default(), traced })
     }
 
-    /// Call it while the work process still has its task. `None` if that was no step.
+    /// Call it while the work process still has its assignment. `None` if that was no step.
     pub(super) fn record_step(&mut self, number: usize, pid: u32, metered: Metered) -> Option<Box<StepRecord>> {
         let step = self.workers[number].step.take()?;
         Some(self.record(number, pid, step, metered))
@@ -78,8 +78,10 @@ impl Scheduler {
             usage,
         };
         if let Some(traced) = traced {
-            let update = match worker.task() {
-                Some(Task::Update(update)) => update.hand_over.as_ref().map(|way| (update.task, way.trail.clone())),
+            let update = match worker.assignment() {
+                Some(Assignment::Update(update)) => {
+                    update.hand_over.as_ref().map(|way| (update.task, way.trail.clone()))
+                }
                 _ => None,
             };
             let arrived_ns = clock::monotonic_ns().saturating_sub(ago(arrived));

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::{Action, Scheduler};
 use crate::lock::SessionId;
 use crate::server::dispatcher::cleanups::Answer;
-use crate::server::dispatcher::workers::{RolledOut, RunningStep, Task};
+use crate::server::dispatcher::workers::{Assignment, RolledOut, RunningStep};
 use crate::system::protocol::WorkKind;
 use crate::system::protocol::dialog::{Fates, Outcome, StepResult};
 use crate::system::protocol::dispatch::{Cleanup, CommitMark, RollIn, RollOut, ToWorkProcess};
@@ -71,7 +71,7 @@ impl Scheduler {
         step.waited_again += self.now - due;
         let result = task.and_then(|number| self.take_result(ParallelId { caller: id, number }));
         self.actions.push_back(Action::ResetCommitMark { number: worker as u16, commits });
-        self.assign(worker, Task::Step { session: id, tag }, ToWorkProcess::RollIn(id, RollIn::GoOn(result)));
+        self.assign(worker, Assignment::Step { session: id, tag }, ToWorkProcess::RollIn(id, RollIn::GoOn(result)));
         self.workers[worker].step = Some(step);
     }
 

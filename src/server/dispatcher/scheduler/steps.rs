@@ -2,7 +2,7 @@
 
 use super::{Action, Queued, Scheduler};
 use crate::lock::SessionId;
-use crate::server::dispatcher::workers::{State, Task};
+use crate::server::dispatcher::workers::{Assignment, State};
 use crate::system::link::LinkId;
 use crate::system::protocol::WorkKind;
 use crate::system::protocol::dialog::{Outcome, Step, StepResult};
@@ -10,7 +10,7 @@ use crate::system::protocol::dispatch::{Cleanup, FromDispatcher, ToWorkProcess};
 use crate::system::protocol::enqueue::Cause;
 use crate::system::protocol::event::Event;
 use crate::system::protocol::program::Caller;
-use crate::system::protocol::stepping::{Stride, Turn};
+use crate::system::protocol::stepping::{Turn, TurnReport};
 
 impl Scheduler {
     pub(super) fn logon(&mut self, link: LinkId, tag: u64, caller: Caller, kind: WorkKind) {
@@ -63,11 +63,11 @@ impl Scheduler {
         self.answer(link, tag, StepResult::ending_session(outcome));
     }
 
-    pub(super) fn step_paused(&mut self, number: usize, stride: Box<Stride>) {
-        let Some(&Task::Step { session, tag }) = self.workers[number].task() else { return };
+    pub(super) fn step_paused(&mut self, number: usize, turn_report: Box<TurnReport>) {
+        let Some(&Assignment::Step { session, tag }) = self.workers[number].assignment() else { return };
         self.workers[number].is_paused = true;
         if let Some(client) = self.sessions.get(session).map(|session| session.client) {
-            self.answer(client, tag, StepResult { stride: Some(stride), ..Outcome::Ok.into() });
+            self.answer(client, tag, StepResult { turn_report: Some(turn_report), ..Outcome::Ok.into() });
         }
     }
 
@@ -76,7 +76,7 @@ impl Scheduler {
         let paused = self.running(session).filter(|&number| self.workers[number].is_paused);
         let refusal = match (paused, step) {
             (Some(number), Step::Resume(turn)) => {
-                self.workers[number].state = State::Busy(Task::Step { session, tag });
+                self.workers[number].state = State::Busy(Assignment::Step { session, tag });
                 self.workers[number].is_paused = false;
                 return self.tell_worker(number, ToWorkProcess::Resume(turn));
             }

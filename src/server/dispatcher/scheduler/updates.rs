@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use super::{GRACE, Queued, Scheduler};
 use crate::lock::{InstanceId, OwnerId};
-use crate::server::dispatcher::workers::{State, Task, Update};
+use crate::server::dispatcher::workers::{Assignment, State, Update};
 use crate::system::protocol::dispatch::{Cargo, ToMessageServer};
 use crate::system::protocol::event::Event;
-use crate::system::protocol::trace::HandOver;
+use crate::system::protocol::trace::UpdateTrace;
 use crate::system::protocol::update::{Activity, Part, TaskEnd, UpdateNotice, UpdateTask};
 use crate::system::protocol::{Role, WorkKind};
 
@@ -34,7 +34,7 @@ pub enum Setback {
 
 impl Scheduler {
     /// This instance chooses the update server.
-    pub(super) fn dispatch_update(&mut self, task: UpdateTask, mut hand_over: Option<HandOver>) {
+    pub(super) fn dispatch_update(&mut self, task: UpdateTask, mut hand_over: Option<UpdateTrace>) {
         match self.servers.choose_for(task) {
             None => self.lacks_update_server = true,
             Some(own) if own == self.instance => self.receive_update(task, hand_over),
@@ -71,13 +71,13 @@ impl Scheduler {
         }
     }
 
-    fn stamp(&self, hand_over: &mut Option<HandOver>) {
+    fn stamp(&self, hand_over: &mut Option<UpdateTrace>) {
         if let Some(hand_over) = hand_over {
             hand_over.trail.stamp(Role::Dispatcher, self.instance);
         }
     }
 
-    pub(super) fn receive_update(&mut self, task: UpdateTask, mut hand_over: Option<HandOver>) {
+    pub(super) fn receive_update(&mut self, task: UpdateTask, mut hand_over: Option<UpdateTrace>) {
         self.stamp(&mut hand_over);
         let kind = self.kind_for(task);
         let is_queued = |queued: &Queued| matches!(queued, Queued::Update(update) if update.task == task);
@@ -184,7 +184,7 @@ impl Scheduler {
     }
 
     pub(super) fn setbacks_stored(&mut self, number: usize) {
-        if let State::Busy(Task::Update(update)) = &mut self.workers[number].state {
+        if let State::Busy(Assignment::Update(update)) = &mut self.workers[number].state {
             update.setbacks = None;
         }
     }
@@ -208,7 +208,7 @@ impl Scheduler {
         meant.into_iter().for_each(|update| self.postpone(update, SUSPENSION));
         let mut running = 0;
         for number in 0..self.workers.len() {
-            if let State::Busy(Task::Update(update)) = &mut self.workers[number].state
+            if let State::Busy(Assignment::Update(update)) = &mut self.workers[number].state
                 && is_meant(update)
             {
                 update.is_suspended = true;
@@ -228,8 +228,8 @@ impl Scheduler {
     }
 
     pub(super) fn update_activity(&self) -> Vec<Activity> {
-        let running = (0..).zip(&self.workers).filter_map(|(number, worker)| match worker.task()? {
-            Task::Update(update) => Some((Some(number), update)),
+        let running = (0..).zip(&self.workers).filter_map(|(number, worker)| match worker.assignment()? {
+            Assignment::Update(update) => Some((Some(number), update)),
             _ => None,
         });
         let queued = self.queues.iter().flatten().filter_map(|queued| match queued {

@@ -1,11 +1,11 @@
-//! Time limits: a task's run time, a front end's silence, a session's idleness.
+//! Time limits: an assignment's run time, a front end's silence, a session's idleness.
 
 use std::time::{Duration, Instant};
 
 use super::{Action, GRACE, Scheduler};
 use crate::lock::SessionId;
 use crate::server::dispatcher::sessions::Session;
-use crate::server::dispatcher::workers::Task;
+use crate::server::dispatcher::workers::Assignment;
 use crate::system::protocol::enqueue::Cause;
 
 /// A check reads every session, so checks are at least this far apart.
@@ -23,7 +23,7 @@ impl Scheduler {
     pub(super) fn watch(&mut self) {
         for number in 0..self.workers.len() {
             let worker = &self.workers[number];
-            let limit = worker.task().and_then(|task| task.time_limit(&self.settings));
+            let limit = worker.assignment().and_then(|assignment| assignment.time_limit(&self.settings));
             match worker.interrupted.or(limit.map(|limit| worker.limited_since + limit)) {
                 Some(deadline) if deadline <= self.now => self.interrupt(number),
                 Some(deadline) => self.watch_until(deadline),
@@ -38,7 +38,7 @@ impl Scheduler {
     }
 
     pub(super) fn restart_time_limit(&mut self, number: usize) {
-        if let Some(Task::Step { .. }) = self.workers[number].task() {
+        if let Some(Assignment::Step { .. }) = self.workers[number].assignment() {
             self.workers[number].limited_since = self.now;
         }
     }
@@ -61,7 +61,7 @@ impl Scheduler {
         self.log_off(id, cause, &why);
     }
 
-    /// Tells a work process again and again to stop, since it may miss that at its task's very start,
+    /// Tells a work process again and again to stop, since it may miss that at its assignment's very start,
     /// and kills one that does not.
     pub(super) fn interrupt(&mut self, number: usize) {
         let worker = &mut self.workers[number];

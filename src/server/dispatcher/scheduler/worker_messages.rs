@@ -1,8 +1,8 @@
-//! What a work process tells its dispatcher during a task, and at its end.
+//! What a work process tells its dispatcher during an assignment, and at its end.
 
 use super::Scheduler;
 use crate::lock::OwnerId;
-use crate::server::dispatcher::workers::{State, Task};
+use crate::server::dispatcher::workers::{Assignment, State};
 use crate::system::protocol::dispatch::{Cargo, Done, Envelope, Metered, ToDispatcher};
 use crate::system::protocol::event::Event;
 use crate::system::protocol::parallel::ParallelId;
@@ -30,9 +30,9 @@ impl Scheduler {
             ToDispatcher::RestartTimeLimit => self.restart_time_limit(number),
             ToDispatcher::Unanswered(cause) => self.log_incident(Event::RequestUnanswered { cause: cause.to_string() }),
             ToDispatcher::Cleanup(cleanup) => self.cleanups.add(cleanup),
-            ToDispatcher::Paused(stride) => self.step_paused(number, stride),
+            ToDispatcher::Paused(turn_report) => self.step_paused(number, turn_report),
             ToDispatcher::SetbacksStored => self.setbacks_stored(number),
-            ToDispatcher::Idle(done, metered) => self.task_ended(number, done, metered),
+            ToDispatcher::Idle(done, metered) => self.assignment_ended(number, done, metered),
             _ => tracing::warn!("work process {number} sent a kind of message that it must not send"),
         }
     }
@@ -52,7 +52,7 @@ impl Scheduler {
         }
     }
 
-    fn task_ended(&mut self, number: usize, mut done: Done, metered: Option<Box<Metered>>) {
+    fn assignment_ended(&mut self, number: usize, mut done: Done, metered: Option<Box<Metered>>) {
         let pid = self.workers[number].process.map_or(0, |(pid, _)| pid);
         match (&mut done, metered) {
             (Done::Step { result, .. }, Some(metered)) => {
@@ -67,17 +67,17 @@ impl Scheduler {
         let state = worker.enter(State::Idle, self.now);
         self.send_discards(number);
         match (state, done) {
-            (State::Busy(Task::Step { session, tag }), Done::RolledOut(wait)) if let Some(step) = step => {
+            (State::Busy(Assignment::Step { session, tag }), Done::RolledOut(wait)) if let Some(step) = step => {
                 self.roll_out(number, (session, tag), step, wait);
             }
-            (State::Busy(Task::Step { session, tag }), Done::Step { result, undelivered }) => {
+            (State::Busy(Assignment::Step { session, tag }), Done::Step { result, undelivered }) => {
                 self.step_done(session, (!was_paused).then_some(tag), result, undelivered);
             }
-            (State::Busy(Task::Cleanup(handout)), Done::Cleanup(end)) => self.cleanup_ended(handout, end),
-            (State::Busy(Task::Batch { session, stop_reason, .. }), Done::Batch { found_job, undelivered }) => {
+            (State::Busy(Assignment::Cleanup(handout)), Done::Cleanup(end)) => self.cleanup_ended(handout, end),
+            (State::Busy(Assignment::Batch { session, stop_reason, .. }), Done::Batch { found_job, undelivered }) => {
                 self.batch_done(&session, found_job, stop_reason, undelivered)
             }
-            (State::Busy(Task::Update(update)), Done::Update(end)) => self.update_ended(update, end, is_overdue),
+            (State::Busy(Assignment::Update(update)), Done::Update(end)) => self.update_ended(update, end, is_overdue),
             (_, Done::Served(envelope)) => self.send(envelope),
             (_, Done::ServedAll(envelopes)) => envelopes.into_iter().for_each(|envelope| self.send(envelope)),
             _ => {}

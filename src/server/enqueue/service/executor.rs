@@ -72,7 +72,7 @@ impl Executor {
                 return Err(Unreachable::Overtaken);
             }
             Admission::Repeated if !is_planted("no-deduplication") => Verdict::Done,
-            Admission::New | Admission::Repeated => self.perform(table, requester, operation),
+            Admission::New | Admission::Repeated => self.run_operation(table, requester, operation),
         };
         if matches!(verdict, Verdict::Done) {
             table.mark_applied(attempt.ticket);
@@ -115,7 +115,7 @@ impl Executor {
     }
 
     #[inline]
-    fn perform(&mut self, table: &mut Table, requester: &Requester, operation: &Operation) -> Verdict {
+    fn run_operation(&mut self, table: &mut Table, requester: &Requester, operation: &Operation) -> Verdict {
         let owners = requester.owners;
         let lost = requester.life.is_some_and(|life| life != table.life()) && !is_planted("no-reset");
         match operation {

@@ -1,4 +1,4 @@
-//! The time limit of a work process's task, and its session's quota of update time.
+//! The time limit of a work process's assignment, and its session's quota of update time.
 
 use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
@@ -8,7 +8,7 @@ use crate::system::landscape::Settings;
 
 const RESTART_AFTER: Duration = Duration::from_millis(100);
 
-/// The parameter that bounds a task's run time.
+/// The parameter that bounds an assignment's run time.
 #[derive(Clone, Copy)]
 pub enum TimeLimit {
     None,
@@ -20,7 +20,7 @@ pub enum TimeLimit {
 struct RunningQuota {
     whole: Duration,
     deadline: Instant,
-    /// `None` if the system had no timer to give. The task's time limit still holds then.
+    /// `None` if the system had no timer to give. The assignment's time limit still holds then.
     _timer: Option<InterruptTimer>,
 }
 
@@ -34,16 +34,16 @@ impl RunningQuota {
     }
 }
 
-pub struct TaskClock {
+pub struct AssignmentClock {
     settings: RefCell<Settings>,
     task_began: Cell<Instant>,
     time_limit: Cell<TimeLimit>,
     quota: RefCell<Option<RunningQuota>>,
-    /// The quota that this task has used up.
+    /// The quota that this assignment has used up.
     spent_quota: Cell<Option<Duration>>,
 }
 
-impl TaskClock {
+impl AssignmentClock {
     pub fn new(settings: Settings) -> Self {
         Self {
             settings: settings.into(),
@@ -58,8 +58,8 @@ impl TaskClock {
         self.settings.replace(settings.clone());
     }
 
-    /// An interruption that was meant for the last task must not hit this one.
-    pub fn begin_task(&self, time_limit: TimeLimit) {
+    /// An interruption that was meant for the last assignment must not hit this one.
+    pub fn begin_assignment(&self, time_limit: TimeLimit) {
         self.quota.take();
         self.spent_quota.take();
         Interruptible::clear();
@@ -78,7 +78,7 @@ impl TaskClock {
         restarts
     }
 
-    /// Has the task interrupted after this time, unless a quota is running already.
+    /// Has the assignment interrupted after this time, unless a quota is running already.
     pub fn start_quota(&self, time: Duration) {
         self.quota.borrow_mut().get_or_insert_with(|| RunningQuota::new(time, time));
     }
@@ -100,20 +100,20 @@ impl TaskClock {
         running.or(self.spent_quota.get())
     }
 
-    /// If the quota has interrupted the task, lets it go on, so that it can store its failure. Gives that failure.
+    /// If the quota has interrupted the assignment, lets it go on, so that it can store its failure. Gives that failure.
     pub fn take_spent_quota(&self) -> Option<String> {
         let cause = self.spent_quota().and(self.interruption())?;
-        self.begin_task(self.time_limit.get());
+        self.begin_assignment(self.time_limit.get());
         Some(cause)
     }
 
-    /// Why the task must stop, if it must.
+    /// Why the assignment must stop, if it must.
     pub fn interruption(&self) -> Option<String> {
         Interruptible::check().err()?;
         if let Some(quota) = self.spent_quota() {
             return Some(format!("the session's quota of update time, {quota:?}, was exceeded"));
         }
-        // The dispatcher's clock for this task started a moment earlier.
+        // The dispatcher's clock for this assignment started a moment earlier.
         let ran = self.task_began.get().elapsed() + Duration::from_millis(200);
         let settings = self.settings.borrow();
         let (parameter, limit) = match self.time_limit.get() {

@@ -14,7 +14,7 @@ impl Dispatcher {
     }
 
     /// Returns at the dispatcher's next message, or after this time.
-    pub fn doze(&self, timeout: Duration) -> Option<ToWorkProcess> {
+    pub fn await_message(&self, timeout: Duration) -> Option<ToWorkProcess> {
         self.0.borrow_mut().receive(Some(timeout)).ok()
     }
 }

@@ -9,7 +9,7 @@ mod stepper;
 use std::cell::{Ref, RefCell};
 use std::rc::Rc;
 
-use self::clock::TaskClock;
+use self::clock::AssignmentClock;
 pub use self::clock::TimeLimit;
 use self::connection::Connection;
 use self::dispatcher::Dispatcher;
@@ -48,7 +48,7 @@ pub struct Kernel {
     pub meter: Rc<Meter>,
     pub dispatcher: Dispatcher,
     pub connection: Rc<Connection>,
-    pub clock: Rc<TaskClock>,
+    pub clock: Rc<AssignmentClock>,
     pub stepper: Stepper,
     pub roll_outs: RollOuts,
     log: RefCell<Journal>,
@@ -64,7 +64,7 @@ impl Kernel {
         meter: Rc<Meter>,
         line: DispatcherLine,
     ) -> Self {
-        let clock = Rc::new(TaskClock::new(instance.settings.clone()));
+        let clock = Rc::new(AssignmentClock::new(instance.settings.clone()));
         let connection = Rc::new(Connection::new(&system, matches!(kind, WorkKind::Update | WorkKind::Update2)));
         Self {
             log: Journal::new(system.journal(instance, JournalKind::SystemLog)).into(),
@@ -83,7 +83,7 @@ impl Kernel {
         }
     }
 
-    /// Between two tasks.
+    /// Between two assignments.
     pub fn refresh(&self) {
         if self.current.borrow().is_outdated() {
             self.current.replace_with(|system| Rc::new(system.refreshed()));
@@ -186,14 +186,14 @@ impl Kernel {
 
     /// One try, since the caller holds the database's commit lock.
     pub fn table_life(&self) -> Result<u64, Failure> {
-        match self.deliver(&mut self.own_requester(), &Operation::Life) {
+        match self.request_once(&mut self.own_requester(), &Operation::Life) {
             Some(Verdict::Life(life)) => Ok(life),
             _ => Err(Failure::Outage("the lock table did not answer".into())),
         }
     }
 
     /// One try, for a caller that will come back to it. `None` if the table did not answer.
-    pub fn deliver(&self, requester: &mut Requester, operation: &Operation) -> Option<Verdict> {
+    pub fn request_once(&self, requester: &mut Requester, operation: &Operation) -> Option<Verdict> {
         if self.stepper.is_stepping() {
             self.stepper.touch_locks(operation);
         }

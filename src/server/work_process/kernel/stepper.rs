@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::{Connection, Dispatcher, TaskClock};
+use super::{AssignmentClock, Connection, Dispatcher};
 use crate::lock::InstanceId;
 use crate::server::meter::Meter;
 use crate::system::protocol::dialog::Step;
@@ -16,14 +16,14 @@ use crate::system::protocol::enqueue::Operation;
 use crate::system::protocol::parallel::{ParallelResult, ParallelTask};
 use crate::system::protocol::program::SourceLine;
 use crate::system::protocol::record::TimePart;
-use crate::system::protocol::stepping::{Obstacle, Pause, Stride, Touch, Turn};
+use crate::system::protocol::stepping::{Obstacle, Pause, Touch, Turn, TurnReport};
 use crate::system::protocol::update::UpdateTask;
 use crate::system::source::brief;
 
 /// How often a paused step looks for an interruption, since a signal does not end the wait for a message.
-const GLANCE: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-/// A stride must fit into a frame.
+/// A turn report must fit into a frame.
 const MAX_TOUCHES: usize = 200;
 
 /// The error says why the step was told to stop.
@@ -31,7 +31,7 @@ type Turned = Result<(), String>;
 
 pub struct Stepper {
     dispatcher: Dispatcher,
-    clock: Rc<TaskClock>,
+    clock: Rc<AssignmentClock>,
     connection: Rc<Connection>,
     meter: Rc<Meter>,
     /// Only while a stepped step runs.
@@ -41,7 +41,7 @@ pub struct Stepper {
 #[derive(Default)]
 pub struct State {
     turn: Turn,
-    stride: Stride,
+    turn_report: TurnReport,
     /// The program's line that makes the next call.
     next_place: Option<Box<SourceLine>>,
     /// This turn's call has been made.
@@ -65,7 +65,12 @@ pub enum Access {
 }
 
 impl Stepper {
-    pub fn new(dispatcher: Dispatcher, clock: Rc<TaskClock>, connection: Rc<Connection>, meter: Rc<Meter>) -> Self {
+    pub fn new(
+        dispatcher: Dispatcher,
+        clock: Rc<AssignmentClock>,
+        connection: Rc<Connection>,
+        meter: Rc<Meter>,
+    ) -> Self {
         Self { dispatcher, clock, connection, meter, state: RefCell::default() }
     }
 
@@ -73,8 +78,8 @@ impl Stepper {
         self.state.replace(Some(State { turn, ..State::default() }));
     }
 
-    pub fn end_stepping(&self) -> Option<Box<Stride>> {
-        self.state.take().map(|state| Box::new(state.stride))
+    pub fn end_stepping(&self) -> Option<Box<TurnReport>> {
+        self.state.take().map(|state| Box::new(state.turn_report))
     }
 
     #[inline]
@@ -90,7 +95,7 @@ impl Stepper {
     /// Notes what this turn has used.
     pub fn touch(&self, touch: Touch) {
         self.with(|state| {
-            let touches = &mut state.stride.touches;
+            let touches = &mut state.turn_report.touches;
             let touch = if touches.len() < MAX_TOUCHES { touch } else { Touch::Anything };
             if !touches.contains(&touch) {
                 touches.push(touch);
@@ -131,17 +136,18 @@ impl Stepper {
     fn pause(&self, next: &str, access: Access, blocked: Option<Obstacle>) -> Turned {
         let pause =
             Some(Pause { next: next.into(), may_wait: access == Access::Wait, writing: self.connection.is_writing() });
-        let mut stride = Stride { blocked, pause, ..self.with(|state| std::mem::take(&mut state.stride)) };
+        let mut turn_report =
+            TurnReport { blocked, pause, ..self.with(|state| std::mem::take(&mut state.turn_report)) };
         if blocked.is_some() {
-            stride.did = None;
-            stride.place = None;
+            turn_report.did = None;
+            turn_report.place = None;
         }
         let began = Instant::now();
         let _paused = self.meter.section(TimePart::RollWait, || "paused by stepping".into());
         self.clock.interruption().map_or(Ok(()), Err)?;
-        self.dispatcher.tell(&ToDispatcher::Paused(Box::new(stride)));
+        self.dispatcher.tell(&ToDispatcher::Paused(Box::new(turn_report)));
         let turn = loop {
-            if let Some(ToWorkProcess::Resume(turn)) = self.dispatcher.doze(GLANCE) {
+            if let Some(ToWorkProcess::Resume(turn)) = self.dispatcher.await_message(POLL_INTERVAL) {
                 break turn;
             }
             self.clock.interruption().map_or(Ok(()), Err)?;
@@ -171,10 +177,10 @@ impl Stepper {
         }
         self.with(|state| {
             state.is_spent = true;
-            state.stride.place = state.next_place.take();
+            state.turn_report.place = state.next_place.take();
             state.lacks_answer = true;
             state.took_write_lock = false;
-            state.stride.did = Some(call);
+            state.turn_report.did = Some(call);
             state.refused = None;
         });
         Ok(())
@@ -182,8 +188,8 @@ impl Stepper {
 
     /// The call could not go on. Returns when it is to be tried again.
     pub fn await_retry(&self, obstacle: Obstacle) -> Turned {
-        let Some(call) = self.with(|state| state.stride.did.take()) else { return Ok(()) };
-        self.with(|state| state.next_place = state.stride.place.take());
+        let Some(call) = self.with(|state| state.turn_report.did.take()) else { return Ok(()) };
+        self.with(|state| state.next_place = state.turn_report.place.take());
         self.pause(&call, Access::Wait, Some(obstacle))?;
         self.await_turn(Access::Wait, || call)
     }
@@ -200,7 +206,7 @@ impl Stepper {
         if !self.is_stepping() || (self.connection.is_writing() && !self.connection.has_row_locks()) {
             self.with(|state| {
                 state.lacks_answer = false;
-                state.stride.has_read_under_write_lock |= !writes;
+                state.turn_report.has_read_under_write_lock |= !writes;
             });
             return Ok(());
         }
@@ -231,7 +237,7 @@ impl Stepper {
     pub fn note_answer(&self, answer: impl FnOnce() -> String) {
         self.with(|state| {
             if std::mem::take(&mut state.lacks_answer)
-                && let Some(did) = &mut state.stride.did
+                && let Some(did) = &mut state.turn_report.did
             {
                 *did = format!("{did} → {}", brief(&answer()));
             }
@@ -240,12 +246,12 @@ impl Stepper {
 
     /// A stepped step leaves an update task to its front end, which gives that its turns.
     pub fn hold_back(&self, task: UpdateTask) {
-        self.with(|state| state.stride.due.push(task));
+        self.with(|state| state.turn_report.due.push(task));
     }
 
     /// The same for a parallel task.
     pub fn hold_task(&self, task: ParallelTask, on: Option<InstanceId>) {
-        self.with(|state| state.stride.started.push((task, on)));
+        self.with(|state| state.turn_report.started.push((task, on)));
     }
 
     pub fn result_of_task(&self, number: u32) -> Option<ParallelResult> {
@@ -254,7 +260,9 @@ impl Stepper {
 
     /// Gives an update task back that cannot begin.
     pub fn decline(&self, task: UpdateTask, obstacle: Obstacle) {
-        self.with(|state| state.stride = Stride { blocked: Some(obstacle), due: vec![task], ..Stride::default() });
+        self.with(|state| {
+            state.turn_report = TurnReport { blocked: Some(obstacle), due: vec![task], ..TurnReport::default() }
+        });
     }
 
     /// Turns decide what comes first, so a sleep only moves the program's clock. False if it must be slept.

@@ -25,7 +25,7 @@ use crate::tools::options::Options;
 use crate::tools::script::{Line, Runner};
 
 const AGAIN: &str = "`enqlab lesson restart` starts it anew";
-const GLANCE: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// The drill that was last started in the user's lab.
 struct Current {
@@ -122,7 +122,7 @@ fn start_keeper(lab: &Lab, lesson: &Lesson) -> Result<()> {
     let _ctrl_c = Interruptible::new();
     let mut keeper = command.spawn().context("cannot start the drill's front end")?;
     let pipe = keeper.stdout.take().context("no pipe")?;
-    while !process::wait_readable(&pipe, Some(GLANCE)) {
+    while !process::wait_readable(&pipe, Some(POLL_INTERVAL)) {
         // Left to itself, it would go on breaking whatever the user starts here next.
         if Interruptible::check().is_err() {
             process::interrupt_child(keeper.id());
@@ -152,7 +152,7 @@ pub fn keep(options: &Options, name: &str) -> Result<u8> {
     let Ok(attempt) = begun else { return Ok(1) };
     let _ = std::env::set_current_dir("/");
     while attempt.is_under_way(&runner.commands.lab) {
-        std::thread::sleep(GLANCE);
+        std::thread::sleep(POLL_INTERVAL);
     }
     Ok(0)
 }

@@ -1,4 +1,4 @@
-//! A work process: it takes one task at a time from its dispatcher.
+//! A work process: it takes one assignment at a time from its dispatcher.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -50,21 +50,21 @@ pub fn run(inherited: Inherited, Position { number, kind, ticket }: Position, ch
     let _sigint = Interruptible::new();
     line.borrow_mut().send(&ToDispatcher::Idle(Done::Started, None))?;
     loop {
-        let task = match line.borrow_mut().receive(None) {
+        let assignment = match line.borrow_mut().receive(None) {
             Err(LinkError::Closed) => return Ok(()),
-            task => task?,
+            assignment => assignment?,
         };
-        tracing::debug!(?task);
+        tracing::debug!(?assignment);
         kernel.refresh();
         let begins_step =
-            matches!(task, ToWorkProcess::Step { .. } | ToWorkProcess::Update { .. } | ToWorkProcess::Batch(_));
-        let is_step = begins_step || matches!(task, ToWorkProcess::RollIn(..));
+            matches!(assignment, ToWorkProcess::Step { .. } | ToWorkProcess::Update { .. } | ToWorkProcess::Batch(_));
+        let is_step = begins_step || matches!(assignment, ToWorkProcess::RollIn(..));
         if begins_step {
             kernel.meter.begin_step();
         } else {
-            kernel.meter.skip_task();
+            kernel.meter.skip_assignment();
         }
-        let Some(done) = perform(&kernel, task) else { continue };
+        let Some(done) = run_assignment(&kernel, assignment) else { continue };
         let metered = (is_step && !matches!(done, Done::RolledOut(_))).then(|| Box::new(kernel.meter.end_step()));
         tracing::trace!(?done);
         let committed = matches!(&done, Done::Step { result, .. } if matches!(result.detail, Detail::Committed(_)));
@@ -76,19 +76,19 @@ pub fn run(inherited: Inherited, Position { number, kind, ticket }: Position, ch
 }
 
 /// `None` for a message that needs no answer, such as one that has come too late.
-fn perform(kernel: &Rc<Kernel>, task: ToWorkProcess) -> Option<Done> {
-    kernel.clock.begin_task(match &task {
+fn run_assignment(kernel: &Rc<Kernel>, assignment: ToWorkProcess) -> Option<Done> {
+    kernel.clock.begin_assignment(match &assignment {
         ToWorkProcess::Step { .. } | ToWorkProcess::RollIn(..) => TimeLimit::Step,
         ToWorkProcess::Update { .. } => TimeLimit::Update,
         _ => TimeLimit::None,
     });
-    failpoint::work_for(|| match &task {
+    failpoint::work_for(|| match &assignment {
         ToWorkProcess::Step { session, .. } => Some(session.id.to_string()),
         ToWorkProcess::RollIn(session, _) => Some(session.to_string()),
         ToWorkProcess::Update { task, .. } => task.request().map(|id| id.session.to_string()),
         _ => None,
     });
-    Some(match task {
+    Some(match assignment {
         ToWorkProcess::Step { session, step, turn } => steps::run(kernel, session, step, turn),
         ToWorkProcess::RollIn(session, RollIn::Discard) => {
             kernel.roll_outs.roll_in(session, RollIn::Discard);
