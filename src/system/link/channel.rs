@@ -1,6 +1,6 @@
 //! The blocking end of a link, for a process or thread that does one thing at a time.
 
-use std::io::{self, Read};
+use std::io::{self, PipeWriter, Read, Write};
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::time::{Duration, Instant};
@@ -17,6 +17,8 @@ const READ_BYTES: usize = 2048;
 
 pub struct Channel {
     socket: Socket,
+    /// A child sends through this, and only receives through its socket. See [`super::Hub::pair`].
+    pipe: Option<PipeWriter>,
     /// The bytes up to `filled` are received and not yet decoded.
     inbox: Vec<u8>,
     filled: usize,
@@ -27,7 +29,11 @@ pub struct Channel {
 
 impl Channel {
     pub(super) fn over(socket: Socket, received: Vec<u8>) -> Self {
-        Self { socket, filled: received.len(), inbox: received, outbox: Vec::new(), timeout: None }
+        Self { socket, pipe: None, filled: received.len(), inbox: received, outbox: Vec::new(), timeout: None }
+    }
+
+    pub(super) fn of_child(socket: Socket, pipe: PipeWriter) -> Self {
+        Self { pipe: Some(pipe), ..Self::over(socket, Vec::new()) }
     }
 
     /// Connects and shakes hands. `timeout` bounds each step of that, and every later send.
@@ -63,6 +69,9 @@ impl Channel {
     pub fn send(&mut self, message: &impl Serialize) -> Result<(), LinkError> {
         self.outbox.clear();
         frame::encode(message, &mut self.outbox)?;
+        if let Some(pipe) = &mut self.pipe {
+            return Ok(pipe.write_all(&self.outbox)?);
+        }
         let mut rest = &self.outbox[..];
         while !rest.is_empty() {
             match self.socket.send_with_flags(rest, libc::MSG_NOSIGNAL) {
@@ -83,16 +92,17 @@ impl Channel {
         max_bytes: usize,
         timeout: Option<Duration>,
     ) -> Result<M, LinkError> {
-        let started = Instant::now();
-        let mut has_read = false;
+        let mut started = None;
         loop {
             if let Some(message) = self.decode(max_bytes)? {
                 return Ok(message);
             }
             // The first read gets the whole timeout, which the socket is usually set to already.
-            let spent = if has_read { started.elapsed() } else { Duration::ZERO };
+            let spent = started.as_ref().map_or(Duration::ZERO, Instant::elapsed);
+            if timeout.is_some() && started.is_none() {
+                started = Some(Instant::now());
+            }
             self.fill(timeout.map(|timeout| timeout.saturating_sub(spent)))?;
-            has_read = true;
         }
     }
 

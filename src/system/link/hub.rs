@@ -1,13 +1,14 @@
 //! Many links in one thread. Nothing here blocks, and a peer's fault costs its own link only.
 
 use std::collections::VecDeque;
-use std::io::{self, Read};
+use std::io::{self, PipeReader, Read};
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::{Duration, Instant};
 
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use slab::Slab;
@@ -61,6 +62,8 @@ pub enum HubEvent<M> {
 
 struct Link {
     socket: Socket,
+    /// A child's messages come through this, and not through the socket.
+    pipe: Option<PipeReader>,
     generation: u32,
     handshake: Option<Box<Handshake>>,
     /// Whether the hub's user knows this link, and so must hear of its end.
@@ -70,6 +73,15 @@ struct Link {
     wants_writable: bool,
     /// Only where injected faults apply.
     path: Option<Box<Path>>,
+}
+
+impl Link {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match &mut self.pipe {
+            Some(pipe) => pipe.read(buffer),
+            None => self.socket.read(buffer),
+        }
+    }
 }
 
 pub struct Hub {
@@ -166,9 +178,17 @@ impl Hub {
     }
 
     /// A link to a child that is about to be forked. It needs no handshake.
+    ///
+    /// The child sends through a pipe. On one Unix socket for both directions, Linux would wake the child from its
+    /// read whenever the parent reads, which costs two context switches for each message.
     pub fn pair(&mut self) -> io::Result<(LinkId, Channel)> {
         let (ours, theirs) = Socket::pair(Domain::UNIX, Type::STREAM, None)?;
-        Ok((self.add(ours, None, true)?, Channel::over(theirs, Vec::new())))
+        let (reader, writer) = io::pipe()?;
+        fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+        let id = self.add(ours, None, true)?;
+        self.register(reader.as_raw_fd(), Token(id.slot as usize)).inspect_err(|_| self.close(id))?;
+        self.links[id.slot as usize].pipe = Some(reader);
+        Ok((id, Channel::of_child(theirs, writer)))
     }
 
     fn add(&mut self, socket: Socket, handshake: Option<Handshake>, announced: bool) -> io::Result<LinkId> {
@@ -181,6 +201,7 @@ impl Hub {
         }
         self.links.insert(Link {
             socket,
+            pipe: None,
             generation: id.generation,
             handshake: handshake.map(Box::new),
             announced,
@@ -200,7 +221,9 @@ impl Hub {
         self.link(id)?;
         let link = self.links.remove(id.slot as usize);
         // Closing is not enough: a child that was just forked may still have the descriptor.
-        let _ = self.poll.registry().deregister(&mut SourceFd(&link.socket.as_raw_fd()));
+        for descriptor in link.pipe.iter().map(AsRawFd::as_raw_fd).chain([link.socket.as_raw_fd()]) {
+            let _ = self.poll.registry().deregister(&mut SourceFd(&descriptor));
+        }
         if link.handshake.is_some() {
             self.strangers.retain(|(_, stranger)| *stranger != id);
         }
@@ -415,7 +438,7 @@ impl Hub {
         for _ in 0..READS_IN_A_ROW {
             let Some(link) = self.links.get_mut(slot) else { return false };
             let is_held = link.path.as_mut().is_some_and(|path| !path.is_clear(Direction::Inbound));
-            let taken = match link.socket.read(&mut self.scratch) {
+            let taken = match link.read(&mut self.scratch) {
                 Ok(read) if is_held => {
                     self.hold(id, Direction::Inbound, self.scratch[..read].to_vec());
                     if read == 0 {

@@ -3,7 +3,7 @@
 
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -11,7 +11,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
-use socket2::Socket;
 
 use crate::os::guarded::Guarded;
 use crate::os::process::{self, Forked};
@@ -25,8 +24,27 @@ const WARM_UP: usize = 50;
 /// A mutex is cheaper than a look at the clock.
 const MUTEX_BATCH: u32 = 100;
 
-/// A letter for each link of the way: a Unix socket or TCP. `m` is the mutex.
-const CHAINS: [&str; 4] = ["m", "uttu", "t", "tt"];
+/// A letter for each link of the way: `t` is TCP, `w` leads from a work process, and `d` from a dispatcher to one.
+/// `m` is the mutex.
+const CHAINS: [&str; 4] = ["m", "wttd", "t", "tt"];
+
+/// One process's end of a link.
+struct End {
+    descriptor: RawFd,
+    input: Box<dyn Read>,
+    output: Box<dyn Write>,
+}
+
+impl End {
+    fn new(input: impl Read + AsRawFd + 'static, output: impl Write + 'static) -> Self {
+        Self { descriptor: input.as_raw_fd(), input: Box::new(input), output: Box::new(output) }
+    }
+
+    fn receive(&mut self) -> std::io::Result<[u8; MESSAGE_BYTES]> {
+        let mut message = [0; MESSAGE_BYTES];
+        self.input.read_exact(&mut message).map(|()| message)
+    }
+}
 
 /// The median time of a pair. A process of its own measures it, since only one without threads may fork.
 pub fn measure(way: WayKind, placement: &Placement) -> Result<u64> {
@@ -49,19 +67,23 @@ pub fn serve(chain: &str) -> Result<u64> {
             2 * time(|| (0..MUTEX_BATCH).try_for_each(|_| Ok(mutex.lock(TIME).map(drop)?)))? / u64::from(MUTEX_BATCH)
         );
     }
-    let links = chain.chars().map(link).collect::<Result<Vec<_>>>()?;
+    let mut links = chain.chars().map(link).collect::<Result<Vec<_>>>()?;
     let mut children = Vec::new();
-    for (position, (_, left)) in links.iter().enumerate() {
-        let right = links.get(position + 1).map(|(right, _)| right);
+    for position in 0..links.len() {
+        let [(_, left), later @ ..] = &mut links[position..] else { break };
         match process::fork()? {
             Forked::Parent { child } => children.push(child),
-            Forked::Child(child) => {
-                child.run(|| right.map_or_else(|| echo(left), |right| relay([left, right])).is_err().into())
-            }
+            Forked::Child(child) => child.run(|| {
+                let ended = if let [(right, _), ..] = later { relay([left, right]) } else { echo(left) };
+                ended.is_err().into()
+            }),
         }
     }
-    let (mut head, mut message) = (&links[0].0, [0; MESSAGE_BYTES]);
-    let round_trip_ns = time(|| Ok(head.write_all(&message).and_then(|()| head.read_exact(&mut message))?));
+    let head = &mut links[0].0;
+    let round_trip_ns = time(|| {
+        head.output.write_all(&[0; MESSAGE_BYTES])?;
+        Ok(head.receive().map(drop)?)
+    });
     for child in children {
         process::kill_child(child);
         process::reap(child);
@@ -80,40 +102,42 @@ fn time(mut work: impl FnMut() -> Result<()>) -> Result<u64> {
     Ok(Samples::of_whole(times).median() as u64)
 }
 
-fn link(kind: char) -> Result<(Socket, Socket)> {
-    if kind == 'u' {
-        let (near, far) = UnixStream::pair()?;
-        return Ok((near.into(), far.into()));
+/// Gives the near end and the far one.
+fn link(kind: char) -> Result<(End, End)> {
+    if kind != 't' {
+        // As in the lab, a work process receives through a socket, and sends through a pipe.
+        let ((sending, receiving), (reader, writer)) = (UnixStream::pair()?, std::io::pipe()?);
+        let (work_process, dispatcher) = (End::new(receiving, writer), End::new(reader, sending));
+        return Ok(if kind == 'w' { (work_process, dispatcher) } else { (dispatcher, work_process) });
     }
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let near = TcpStream::connect(listener.local_addr()?)?;
     let (far, caller) = listener.accept()?;
     ensure!(caller == near.local_addr()?, "another program has connected in between");
     near.set_nodelay(true).and_then(|()| far.set_nodelay(true))?;
-    Ok((near.into(), far.into()))
+    Ok((End::new(near.try_clone()?, near), End::new(far.try_clone()?, far)))
 }
 
-fn pass(mut from: &Socket, mut to: &Socket) -> std::io::Result<()> {
-    let mut message = [0; MESSAGE_BYTES];
-    from.read_exact(&mut message).and_then(|()| to.write_all(&message))
-}
-
-fn echo(socket: &Socket) -> std::io::Result<()> {
+fn echo(end: &mut End) -> std::io::Result<()> {
     loop {
-        pass(socket, socket)?;
+        let message = end.receive()?;
+        end.output.write_all(&message)?;
     }
 }
 
-fn relay(sides: [&Socket; 2]) -> std::io::Result<()> {
+fn relay(sides: [&mut End; 2]) -> std::io::Result<()> {
     let (mut poll, mut events) = (Poll::new()?, Events::with_capacity(2));
     for (token, side) in sides.iter().enumerate() {
-        poll.registry().register(&mut SourceFd(&side.as_raw_fd()), Token(token), Interest::READABLE)?;
+        poll.registry().register(&mut SourceFd(&side.descriptor), Token(token), Interest::READABLE)?;
     }
     loop {
         match poll.poll(&mut events, None) {
             Err(error) if error.kind() == std::io::ErrorKind::Interrupted => continue,
             polled => polled?,
         }
-        events.iter().try_for_each(|event| pass(sides[event.token().0], sides[1 - event.token().0]))?;
+        for Token(from) in events.iter().map(mio::event::Event::token) {
+            let message = sides[from].receive()?;
+            sides[1 - from].output.write_all(&message)?;
+        }
     }
 }
