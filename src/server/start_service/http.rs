@@ -24,7 +24,7 @@ pub fn start(supervisor: Arc<Supervisor>) -> Result<()> {
     addresses.dedup();
     let listen = |address| {
         let address = SocketAddrV4::new(address, system.landscape.port(instance, Service::Http));
-        link::listen(address).with_context(|| format!("cannot listen on {address}"))
+        link::listen_when_free(address).with_context(|| format!("cannot listen on {address}"))
     };
     let local = system.unix_socket(instance).map(|path| link::listen_locally(&path));
     let sockets = addresses.into_iter().map(listen).chain(local).collect::<Result<_>>()?;

@@ -16,7 +16,7 @@ pub use channel::Channel;
 pub use faults::Network;
 pub use hub::{Hub, HubEvent, LinkId};
 pub use local::{listen_locally, remove_dead_socket};
-pub use socket::{claim_lab_number, has_address, listen, require_address};
+pub use socket::{claim_lab_number, has_address, listen, listen_when_free, require_address};
 
 #[derive(Debug, thiserror::Error)]
 pub enum LinkError {
