@@ -136,22 +136,23 @@ impl Holding {
         (!goes).then_some(if self.backup { Rule::Inherited } else { Rule::ForeignOwner })
     }
 
+    /// It loops over both slots, and not over the scope's, so that the compiler keeps the holding in registers.
     #[inline]
-    pub fn raised(mut self, owners: Owners, slots: &[Slot]) -> Self {
-        for &slot in slots {
-            let count = self.count(slot).saturating_add(1);
-            self.slots[slot as usize] = Hold { serial: owners.id(slot).serial, count };
+    pub fn raised(mut self, owners: Owners, scope: Scope) -> Self {
+        for slot in Slot::BOTH {
+            if scope.includes(slot) {
+                let count = self.count(slot).saturating_add(1);
+                self.slots[slot as usize] = Hold { serial: owners.id(slot).serial, count };
+            }
         }
         self
     }
 
     #[inline]
-    pub fn lowered(mut self, slots: &[Slot]) -> Self {
-        for &slot in slots {
-            match self.count(slot) {
-                0 | 1 => self = self.emptied(slot),
-                count => self.slots[slot as usize].count = count - 1,
-            }
+    pub fn lowered(mut self, slot: Slot) -> Self {
+        match self.count(slot) {
+            0 | 1 => return self.emptied(slot),
+            count => self.slots[slot as usize].count = count - 1,
         }
         self
     }

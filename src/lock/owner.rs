@@ -89,6 +89,11 @@ impl Scope {
     }
 
     #[inline]
+    pub fn includes(self, slot: Slot) -> bool {
+        matches!((self, slot), (Self::Both, _) | (Self::Dialog, Slot::Dialog) | (Self::Update, Slot::Update))
+    }
+
+    #[inline]
     pub fn slots(self) -> &'static [Slot] {
         match self {
             Self::Dialog => &[Slot::Dialog],

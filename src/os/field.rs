@@ -35,6 +35,16 @@ impl<T: Copy, const N: usize> Field<[T; N]> {
         &self.0[..length.min(N)]
     }
 
+    /// As [`Self::set`], which would copy an array through the stack, and stall the processor there.
+    #[inline(always)]
+    pub fn set_each(&mut self, items: [T; N]) {
+        failpoint::store();
+        for (place, item) in self.0.iter_mut().zip(items) {
+            // SAFETY: as in `set`.
+            unsafe { std::ptr::write_volatile(place, item) }
+        }
+    }
+
     /// Overwrites the first items. There must be at most `N`.
     #[inline(always)]
     pub fn set_prefix(&mut self, items: &[T]) {

@@ -56,6 +56,7 @@ impl Guarded {
         self.0.size_bytes() - MUTEX_BYTES
     }
 
+    #[inline]
     fn mutex(&self) -> *mut libc::pthread_mutex_t {
         self.0.address().cast()
     }

@@ -49,7 +49,12 @@ impl SegmentError {
 }
 
 /// A mapped segment. Dropping it unmaps it; only [`remove_all`] removes it.
-pub struct Segment(Shmem);
+pub struct Segment {
+    _mapping: Shmem,
+    /// Copied from the mapping, whose methods are not inlined: a lock request would call them four times.
+    address: *mut u8,
+    size_bytes: usize,
+}
 
 impl Segment {
     /// Creates a zeroed segment that only this user can open.
@@ -65,20 +70,26 @@ impl Segment {
             .map_err(|error| SegmentError::from_io(name, size_bytes, &error))?;
         // An owner unlinks the segment when it drops the mapping, in a forked child too.
         mapping.set_owner(false);
-        Ok(Self(mapping))
+        Ok(Self::over(mapping))
     }
 
     pub fn open(name: &str) -> Result<Self, SegmentError> {
         let mapping = ShmemConf::new().os_id(format!("/{name}")).open();
-        mapping.map(Self).map_err(|error| SegmentError::from_crate(name, 0, &error))
+        mapping.map(Self::over).map_err(|error| SegmentError::from_crate(name, 0, &error))
     }
 
+    fn over(mapping: Shmem) -> Self {
+        Self { address: mapping.as_ptr(), size_bytes: mapping.len(), _mapping: mapping }
+    }
+
+    #[inline]
     pub(super) fn address(&self) -> *mut u8 {
-        self.0.as_ptr()
+        self.address
     }
 
+    #[inline]
     pub(super) fn size_bytes(&self) -> usize {
-        self.0.len()
+        self.size_bytes
     }
 }
 

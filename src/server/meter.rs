@@ -212,7 +212,7 @@ impl Meter {
 
     pub fn call(&self, callee: Callee, name: impl FnOnce() -> String) -> Section<'_> {
         let part = if callee == Callee::LockTable {
-            self.usage.borrow_mut().enqueue_requests += 1;
+            self.count_lock_request();
             TimePart::Enqueue
         } else {
             self.usage.borrow_mut().database_calls += 1;
@@ -221,13 +221,15 @@ impl Meter {
         self.open(Some(part), Some(callee), name)
     }
 
-    /// Within a section of enqueue time, a request needs no [`Self::call`]: reading the clock would slow an inline
-    /// request down. Then this counts the request, and gives true.
+    /// Whether a lock request can do without [`Self::call`], whose readings of the clock would slow it down.
     #[inline]
-    pub fn counts_lock_request_alone(&self) -> bool {
-        let is_timed = self.part.get() == TimePart::Enqueue && !self.is_tracing();
-        self.usage.borrow_mut().enqueue_requests += u64::from(is_timed);
-        is_timed
+    pub fn is_in_enqueue_section(&self) -> bool {
+        self.part.get() == TimePart::Enqueue && !self.is_tracing()
+    }
+
+    #[inline]
+    pub fn count_lock_request(&self) {
+        self.usage.borrow_mut().enqueue_requests += 1;
     }
 
     /// What an update task must carry, if this step is traced.

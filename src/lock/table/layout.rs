@@ -131,10 +131,10 @@ impl Undoable {
     pub fn set(&mut self, change: u64, value: [u64; 3]) -> bool {
         let first = self.changed_by.get() != change;
         if first {
-            self.before.set(self.now.get());
+            self.before.set_each(self.now.get());
             self.changed_by.set(change);
         }
-        self.now.set(value);
+        self.now.set_each(value);
         first
     }
 

@@ -83,7 +83,7 @@ impl LockTable {
     }
 
     /// Runs `work` under the mutex, on a table that is whole.
-    #[inline]
+    #[inline(always)]
     pub fn with<R>(&mut self, timeout: Duration, work: impl FnOnce(&mut Table) -> R) -> Result<R, MutexError> {
         let mut guard = self.segment.lock(timeout)?;
         let mut repair = None;

@@ -80,7 +80,7 @@ impl Table<'_> {
             }
         }
         let holding = Holding { mode, ..self.records[id].holding() };
-        self.set_holding(id, holding.raised(owners, request.scope.slots()));
+        self.set_holding(id, holding.raised(owners, request.scope));
         Verdict::Done
     }
 
@@ -106,7 +106,7 @@ impl Table<'_> {
         for id in losers {
             self.set_holding(id, self.records[id].holding().orphaned());
         }
-        let rest = self.records[optimistic].holding().lowered(slots);
+        let rest = slots.iter().fold(self.records[optimistic].holding(), |rest, &slot| rest.lowered(slot));
         self.set_holding(optimistic, rest);
         // Turning the entry itself into the exclusive one lets a promotion succeed in a full table.
         if exclusive == NONE && rest.is_empty() {
@@ -125,15 +125,24 @@ impl Table<'_> {
     fn dequeue(&mut self, owners: Owners, request: &LockRequest) {
         let leaf = self.leaf_of(request.key.symbols());
         self.count_before_dequeue = 0;
-        for &slot in request.scope.slots() {
-            let id = self.newest(leaf, both(owners), |holding| {
-                Some(holding.mode) == request.mode.stored() && holding.is_held_by(owners, slot)
-            });
-            if id != NONE {
-                let holding = self.records[id].holding();
-                self.count_before_dequeue = self.count_before_dequeue.max(holding.count(slot));
-                self.set_holding(id, holding.lowered(&[slot]));
-            }
+        if request.scope.includes(Slot::Dialog) {
+            self.lower(leaf, owners, request, Slot::Dialog);
+        }
+        if request.scope.includes(Slot::Update) {
+            self.lower(leaf, owners, request, Slot::Update);
+        }
+    }
+
+    /// Inlined, so that the slot is a constant.
+    #[inline(always)]
+    fn lower(&mut self, leaf: Id, owners: Owners, request: &LockRequest, slot: Slot) {
+        let id = self.newest(leaf, both(owners), |holding| {
+            Some(holding.mode) == request.mode.stored() && holding.is_held_by(owners, slot)
+        });
+        if id != NONE {
+            let holding = self.records[id].holding();
+            self.count_before_dequeue = self.count_before_dequeue.max(holding.count(slot));
+            self.set_holding(id, holding.lowered(slot));
         }
     }
 

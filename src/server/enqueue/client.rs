@@ -48,9 +48,10 @@ pub struct Client {
     /// The stamps of the last traced request.
     pub trail: Trail,
     /// The entries that the last requester held after its request.
-    pub held: u32,
-    /// As the last answer gave them.
+    pub entries_held: u32,
+    /// How often the last requester held the lock that it has dequeued, before that.
     pub count_before_dequeue: Option<u32>,
+    /// The number that the table gave the last request.
     pub change: Option<u64>,
 }
 
@@ -73,7 +74,7 @@ impl Client {
             policy: RetryPolicy { timeout: settings.con_timeout, retries: settings.con_retries },
             delay_max: settings.delay_max,
             crosses_machines: system.machines.is_some(),
-            held: 0,
+            entries_held: 0,
             count_before_dequeue: None,
             change: None,
             trail: Trail::default(),
@@ -116,7 +117,8 @@ impl Client {
         options: LockOptions,
         persistence: Persistence,
     ) -> Result<Verdict, Unreachable> {
-        if self.meter.counts_lock_request_alone() {
+        if self.meter.is_in_enqueue_section() {
+            self.meter.count_lock_request();
             return self.request_and_wait(requester, operation, options, persistence);
         }
         let meter = self.meter.clone();
@@ -142,25 +144,20 @@ impl Client {
             let will_wait = options.wait && tries < self.delay_max && Interruptible::check().is_ok();
             let attempt =
                 Attempt { ticket: self.ticket, first_sequence: self.ticket.sequence + 1, will_wait, waited_ms };
-            let answer = match self.send_until_answered(attempt, requester, operation, options.trace, persistence) {
-                Ok(answer) => answer,
+            let verdict = match self.send_until_answered(attempt, requester, operation, options.trace, persistence) {
+                Ok(verdict) => verdict,
                 Err(cause) => {
                     requester.given_up.retain(|ticket| ticket.client != self.ticket.client);
                     requester.given_up.push(self.ticket);
                     return Err(cause);
                 }
             };
-            requester.given_up.clear();
-            requester.life = answer.life;
-            self.held = answer.held;
-            self.count_before_dequeue = answer.count_before_dequeue;
-            self.change = Some(answer.change);
-            let reason = match &answer.verdict {
+            let reason = match &verdict {
                 // A refusal that names no holder is a lost optimistic lock, which no wait brings back.
                 Verdict::Refused(refusal) if will_wait && let Some(held) = &refusal.held => {
                     HoldReason::ForeignLock { lock: held.key.to_string(), holder: held.holder.user().into() }
                 }
-                _ => return Ok(answer.verdict),
+                _ => return Ok(verdict),
             };
             let paused = Instant::now();
             self.pause(reason);
@@ -170,34 +167,20 @@ impl Client {
     }
 
     /// Sends a request until it is answered or the retries are used up.
-    #[inline]
+    #[inline(always)]
     fn send_until_answered(
         &mut self,
-        mut attempt: Attempt,
-        requester: &Requester,
+        attempt: Attempt,
+        requester: &mut Requester,
         operation: &Operation,
         trace: bool,
         persistence: Persistence,
-    ) -> Result<TableAnswer, Unreachable> {
+    ) -> Result<Verdict, Unreachable> {
         let (mut timeout, mut failures, mut spent) = (self.policy.timeout, 0, Duration::ZERO);
         loop {
-            // A copy of the whole ticket right after this store would stall the processor.
-            attempt.ticket.sequence = self.ticket.sequence + 1;
-            self.ticket.sequence = attempt.ticket.sequence;
-            if trace {
-                self.trail = Trail::begin(self.meter.role, self.meter.instance);
-            }
             let was_connected = self.direct.as_ref().is_some_and(Direct::is_connected);
-            let fault = failpoint::call("table", || format!("{operation:?}"));
-            let answer = match &mut self.service {
-                _ if fault == Some(CallFault::Refused) => Err(Unreachable::QueueFull),
-                _ if fault == Some(CallFault::TimedOut) => Err(Unreachable::Silence),
-                Some(service) => service.execute(&attempt, requester, operation),
-                None => self.exchange(attempt, requester, operation, trace, timeout),
-            };
-            let cause = match answer {
-                Ok(_) if fault == Some(CallFault::AnswerLost) => Unreachable::Silence,
-                Ok(answer) => return Ok(self.arrived(answer, trace)),
+            let cause = match self.send_once(attempt, requester, operation, trace, timeout) {
+                Ok(verdict) => return Ok(verdict),
                 // The connection may be from before a restart of the server, which is no failed try.
                 Err(Unreachable::Server(_)) if was_connected => continue,
                 Err(cause) => cause,
@@ -215,22 +198,57 @@ impl Client {
             timeout = next;
             spent += PAUSE;
             if let Some(answer) = self.pause(HoldReason::LockTable) {
-                return Ok(self.arrived(answer, trace));
+                return Ok(self.note_answer(answer, requester, trace));
             }
         }
     }
 
-    #[inline]
-    fn arrived(&mut self, answer: TableAnswer, trace: bool) -> TableAnswer {
+    /// One try with a new ticket, on this process's route.
+    #[inline(always)]
+    fn send_once(
+        &mut self,
+        mut attempt: Attempt,
+        requester: &mut Requester,
+        operation: &Operation,
+        trace: bool,
+        timeout: Duration,
+    ) -> Result<Verdict, Unreachable> {
+        // Only the number is copied: reading the whole ticket right after a store into it would stall the processor.
+        attempt.ticket.sequence = self.ticket.sequence + 1;
+        self.ticket.sequence = attempt.ticket.sequence;
+        if trace {
+            self.trail = Trail::begin(self.meter.role, self.meter.instance);
+        }
+        let fault = failpoint::call("table", || format!("{operation:?}"));
+        let answer = match &mut self.service {
+            _ if fault == Some(CallFault::Refused) => return Err(Unreachable::QueueFull),
+            _ if fault == Some(CallFault::TimedOut) => return Err(Unreachable::Silence),
+            Some(service) => service.execute(&attempt, requester, operation)?,
+            None => self.exchange(attempt, requester, operation, trace, timeout)?,
+        };
+        if fault == Some(CallFault::AnswerLost) {
+            return Err(Unreachable::Silence);
+        }
+        Ok(self.note_answer(answer, requester, trace))
+    }
+
+    #[inline(always)]
+    fn note_answer(&mut self, answer: TableAnswer, requester: &mut Requester, trace: bool) -> Verdict {
         if trace {
             self.trail.stamp(self.meter.role, self.meter.instance);
             if self.crosses_machines {
                 self.trail.align();
             }
         }
-        answer
+        requester.given_up.clear();
+        requester.life = answer.life;
+        self.entries_held = answer.held;
+        self.count_before_dequeue = answer.count_before_dequeue;
+        self.change = Some(answer.change);
+        answer.verdict
     }
 
+    #[inline(never)]
     fn exchange(
         &mut self,
         attempt: Attempt,

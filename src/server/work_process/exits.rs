@@ -129,7 +129,7 @@ impl Session {
                 ran?;
             }
             Action::ConfirmLocks => {
-                self.ask(&Operation::Locks { enqueues: Vec::new(), dequeues: Vec::new() }, self.persistence)?;
+                self.ask(&Operation::CONFIRM, self.persistence)?;
                 failpoint::reach("commit.confirmed");
             }
             Action::InheritLocks => {

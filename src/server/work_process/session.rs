@@ -90,9 +90,8 @@ impl Session {
         let fits = |held: u32| held as usize + wanted <= most as usize;
         if !fits(self.context.locks_held) {
             // Locks may have been released since the last enqueue, so the table is asked first.
-            let confirm = Operation::Locks { enqueues: Vec::new(), dequeues: Vec::new() };
-            match self.request_without_quota(&confirm, LockOptions::default()) {
-                Outcome::Ok => self.context.locks_held = self.kernel.client.borrow().held,
+            match self.request_without_quota(&Operation::CONFIRM, LockOptions::default()) {
+                Outcome::Ok => self.context.locks_held = self.kernel.client.borrow().entries_held,
                 failed => return failed,
             }
         }
@@ -150,7 +149,7 @@ impl Session {
         let mut client = self.kernel.client.borrow_mut();
         let answer = client.request(&mut self.context.requester, operation, options, persistence);
         if let Some(figures) = &mut self.figures {
-            figures.peak_locks = figures.peak_locks.max(if answer.is_ok() { client.held.into() } else { 0 });
+            figures.peak_locks = figures.peak_locks.max(if answer.is_ok() { client.entries_held.into() } else { 0 });
         }
         answer
     }

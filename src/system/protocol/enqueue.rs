@@ -100,6 +100,9 @@ pub enum Operation {
 }
 
 impl Operation {
+    /// Changes nothing. Its answer tells whether the requester's locks are lost, and how many it holds.
+    pub const CONFIRM: Self = Self::Locks { enqueues: Vec::new(), dequeues: Vec::new() };
+
     /// For a trace.
     pub fn brief(&self) -> String {
         let name = |verb, lock: &LockRequest| brief(&format!("{verb} {} {}", lock.mode, lock.key));

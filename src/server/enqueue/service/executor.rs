@@ -91,12 +91,7 @@ impl Executor {
             waits::note(table, &self.waiters, attempt, requester, &verdict, &mut self.events);
         }
         let held = if has_inherited { table.held_by_dialog_owner(owners) } else { table.held_by(owners) };
-        let life = match requester.life {
-            // Until the transaction is reset, each of its lock requests must learn of the loss.
-            Some(life) if life != table.life() => Some(life),
-            _ => (held > 0).then(|| table.life()),
-        };
-        Ok(TableAnswer { verdict, life, held, count_before_dequeue, change })
+        Ok(TableAnswer { verdict, life: life_to_tell(table, requester, held), held, count_before_dequeue, change })
     }
 
     #[cold]
@@ -267,6 +262,15 @@ impl Executor {
             let user = requester.holder.user().into();
             self.events.push(Event::Overflow { capacity, user, largest: table.largest_owners(3) });
         }
+    }
+}
+
+#[inline]
+fn life_to_tell(table: &Table, requester: &Requester, held: u32) -> Option<u64> {
+    match requester.life {
+        // Until the transaction is reset, each of its lock requests must learn of the loss.
+        Some(lost) if lost != table.life() => Some(lost),
+        _ => (held > 0).then(|| table.life()),
     }
 }
 

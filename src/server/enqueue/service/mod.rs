@@ -53,7 +53,7 @@ impl Service {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn enter<R>(&mut self, work: impl FnOnce(&mut Table, &mut Executor) -> R) -> Result<R, MutexError> {
         let result = self.table.with(self.timeout, |table| {
             if let Some(repair) = table.repair {
@@ -74,23 +74,32 @@ impl Service {
         }
     }
 
+    /// Inlined, like all that it calls: copying the answer from one function to the next would stall the processor.
+    #[inline(always)]
     pub fn execute(
         &mut self,
         attempt: &Attempt,
         requester: &Requester,
         operation: &Operation,
     ) -> Result<TableAnswer, Unreachable> {
-        let mut answer = self.execute_unsynced(attempt, requester, operation);
-        if self.executor.unsynced.is_some() {
-            match operation {
-                Operation::Inherit => self.sync(std::slice::from_mut(&mut answer)),
-                _ => self.install_draft(),
-            }
+        let answer = self.execute_unsynced(attempt, requester, operation);
+        if self.executor.unsynced.is_some() { self.sync_after(operation, answer) } else { answer }
+    }
+
+    #[cold]
+    fn sync_after(
+        &mut self,
+        operation: &Operation,
+        mut answer: Result<TableAnswer, Unreachable>,
+    ) -> Result<TableAnswer, Unreachable> {
+        match operation {
+            Operation::Inherit => self.sync(std::slice::from_mut(&mut answer)),
+            _ => self.install_draft(),
         }
         answer
     }
 
-    /// Executes several commits, and syncs the backup file once for all of them.
+    /// Executes several `Inherit` requests, and syncs the backup file once for all of them.
     pub fn execute_all<'a>(
         &mut self,
         requests: impl Iterator<Item = &'a Request>,
@@ -108,7 +117,7 @@ impl Service {
         self.executor.unsynced.take()
     }
 
-    /// The caller must see to [`Self::take_unsynced`], and hold a commit's answer back until that change is synced.
+    /// The caller must see to [`Self::take_unsynced`], and hold the answer to an `Inherit` back until that change is synced.
     #[inline(always)]
     pub fn execute_unsynced(
         &mut self,

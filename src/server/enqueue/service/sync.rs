@@ -1,4 +1,4 @@
-//! Brings the backup file onto the disk before a commit is answered. Commits that meet share one sync.
+//! Brings the backup file onto the disk before an `Inherit` is answered. Such requests that meet share one sync.
 
 use super::Service;
 use crate::lock::Verdict;
@@ -7,11 +7,11 @@ use crate::system::protocol::enqueue::{TableAnswer, Unreachable};
 use crate::system::protocol::event::Event;
 use std::time::Duration;
 
-/// After this, a commit syncs by itself: the process that is syncing may be paused.
+/// After this, a request syncs by itself: the process that is syncing may be paused.
 const SYNC_MUTEX_TIMEOUT: Duration = Duration::from_millis(500);
 
 impl Service {
-    /// Syncs the backup file for these commits. If that fails, their answers become `NotBackedUp`.
+    /// Syncs the backup file for these requests. If that fails, their answers become `NotBackedUp`.
     #[cold]
     pub(super) fn sync(&mut self, answers: &mut [Result<TableAnswer, Unreachable>]) {
         let Some(change) = self.executor.unsynced.take() else { return };
