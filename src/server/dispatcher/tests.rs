@@ -7,7 +7,6 @@ use crate::lock::{Holder, InstanceId, SessionId};
 use crate::os::process::Death;
 use crate::system::landscape::{ProfileSet, check};
 use crate::system::link::LinkId;
-use crate::system::protocol::WorkKind;
 use crate::system::protocol::dialog::{Outcome, Step, StepResult};
 use crate::system::protocol::dispatch::*;
 use crate::system::protocol::enqueue::*;
@@ -16,6 +15,7 @@ use crate::system::protocol::inquiries;
 use crate::system::protocol::program::Caller;
 use crate::system::protocol::record::TimePart;
 use crate::system::protocol::update::{Setbacks, TaskEnd, UpdateTask};
+use crate::system::protocol::{Role, WorkKind};
 
 const MESSAGE_SERVER: u32 = 100;
 const FRONT_END: u32 = 101;
@@ -298,11 +298,14 @@ fn queued_commits_go_to_the_enqueue_process_together() {
         let mut envelope = lock_request(sequence);
         if let (Cargo::LockRequest(request), 2 | 4 | 5) = (&mut envelope.cargo, sequence) {
             request.is_inherit = true;
+            envelope.trail = Trail::begin(Role::Dialog, InstanceId(1));
         }
         bench.hear(MESSAGE_SERVER, ToDispatcher::Relay(envelope));
     }
     let actions = bench.hear(8, idle(Done::ServedAll(Vec::new())));
-    assert!(matches!(tasks(&actions)[..], [(_, ToWorkProcess::RelayAll(commits))] if commits.len() == 3));
+    let [(_, ToWorkProcess::RelayAll(commits))] = tasks(&actions)[..] else { panic!("{actions:?}") };
+    let has_waited = |commit: &Envelope| commit.trail.0.last().unwrap().queued_ns > 0;
+    assert_eq!(commits.iter().map(has_waited).collect::<Vec<_>>(), [true; 3]);
     assert_eq!(tasks(&bench.hear(8, idle(Done::ServedAll(Vec::new()))))[0].1, &ToWorkProcess::Relay(lock_request(3)));
 }
 

@@ -137,8 +137,10 @@ fn serve_all(client: &mut Client, envelopes: Vec<Envelope>, instance: &Instance)
             requests.push((envelope, request));
         }
     }
-    let Some(service) = client.service() else { return Vec::new() };
-    let answers = service.execute_all(requests.iter().map(|(_, request)| request));
+    let answers = match client.service() {
+        Some(service) => service.execute_all(requests.iter().map(|(_, request)| request)),
+        None => vec![Err(Unreachable::Instance); requests.len()],
+    };
     let replies = requests.into_iter().zip(answers);
     replies
         .map(|((envelope, request), answer)| envelope.reply(Reply { ticket: request.attempt.ticket, answer }))

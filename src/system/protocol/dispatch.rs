@@ -271,7 +271,7 @@ pub enum ToWorkProcess {
     },
     Cleanup(Cleanup),
     Relay(Envelope),
-    /// Commits that have piled up in the queue, and can share a sync of the backup file.
+    /// `Inherit` requests that have piled up in the queue, and can share a sync of the backup file.
     RelayAll(Vec<Envelope>),
     Update {
         task: UpdateTask,

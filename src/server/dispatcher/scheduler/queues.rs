@@ -41,8 +41,8 @@ impl Scheduler {
         self.workers.iter().any(|worker| worker.kind == kind)
     }
 
-    /// The first, so that CPU times show how many work processes were needed. But a step that is rolled out needs its
-    /// own process back, so one with fewer of those is preferred.
+    /// Picks the idle process with the lowest number, so that CPU times show how many were needed. But a step that is
+    /// rolled out needs its own process back, so one with fewer of those is preferred.
     pub(super) fn first_idle(&self, kind: WorkKind) -> Option<usize> {
         let mut idle = self.workers.iter().enumerate().filter(|(_, worker)| worker.is_idle() && worker.kind == kind);
         let first =
@@ -105,8 +105,9 @@ impl Scheduler {
         let queue = &mut self.queues[WorkKind::Enqueue as usize];
         for queued in std::mem::take(queue) {
             match queued {
-                Queued::Serve { envelope: next, .. } if is_inherit(&next) && inherits.len() < INHERITS_PER_SYNC => {
-                    inherits.push(next)
+                Queued::Serve { envelope: mut next, .. } if is_inherit(&next) && inherits.len() < INHERITS_PER_SYNC => {
+                    next.trail.leave_queue();
+                    inherits.push(next);
                 }
                 other => queue.push_back(other),
             }
