@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::enqueue::{Route, Trail};
 pub use super::outcome::{Fates, Outcome};
 use super::parallel::{ParallelResult, ParallelTask};
-use super::program::{Call, Caller};
+use super::program::{Call, Caller, Purpose};
 use super::record::StepRecord;
 use super::stepping::{Turn, TurnReport};
 use super::update::{Module, UpdateTask};
@@ -67,6 +67,17 @@ impl Step {
             Self::Probe(_) | Self::Diagnose(_) => "(probe)",
             Self::Resume(_) => "step",
             Self::RunUpdate(_) => "step-update",
+        }
+    }
+
+    /// What a program must run as, at least, to call this verb.
+    pub fn least_purpose(&self) -> Purpose {
+        match self {
+            Self::Lock(..) | Self::Flush { .. } | Self::Reset | Self::DequeueAll | Self::Get(_) => Purpose::Module,
+            Self::Update(_) | Self::SetUpdateLocal => Purpose::Routine,
+            Self::Commit { .. } | Self::Rollback | Self::Leave | Self::Logon(_) | Self::Logoff => Purpose::Program,
+            Self::Call(_) | Self::RunTask(_) | Self::RunUpdate(_) | Self::Resume(_) => Purpose::Program,
+            Self::Trace(_) | Self::Probe(_) | Self::Diagnose(_) => Purpose::Program,
         }
     }
 

@@ -7,6 +7,17 @@ use serde::{Deserialize, Serialize};
 use super::quota::Quota;
 use crate::lock::Holder;
 
+/// What a program runs as. Each may do all that those before it may.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Purpose {
+    /// It may lock, and use the database.
+    Module,
+    /// It may also register modules.
+    Routine,
+    /// A dialog program, a job or a task. It may also commit.
+    Program,
+}
+
 /// Stored as JSON in update requests: rename and remove nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Call {

@@ -10,14 +10,14 @@ use serde_json::{Value, json};
 
 use super::answer::Answer;
 use super::data;
-use super::host::{Host, Purpose, Ran, Stop};
+use super::host::{Host, Ran, Stop};
 use super::library::{Library, Source};
 use super::slips::describe;
 use crate::server::abap::{Bundle, Fault, Installation, Node, Spot, fault_of, translate};
 use crate::server::transaction::{Failure, Routine, Trigger};
 use crate::system::abapgit::ObjectId;
 use crate::system::protocol::dialog::Outcome;
-use crate::system::protocol::program::{Cell, Dump};
+use crate::system::protocol::program::{Cell, Dump, Purpose};
 use crate::system::protocol::record::TimePart;
 use crate::system::source::brief;
 

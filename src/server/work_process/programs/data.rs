@@ -5,10 +5,10 @@ use std::rc::Rc;
 use rhai::{Array, Dynamic, Engine, Map, NativeCallContext as At};
 
 use super::answer::Answer;
-use super::host::{Host, Purpose, Ran, Stop};
+use super::host::{Host, Ran, Stop};
 use crate::server::database::{self, Database, Statement};
 use crate::server::transaction::Failure;
-use crate::system::protocol::program::{Call, Cell, Selection};
+use crate::system::protocol::program::{Call, Cell, Purpose, Selection};
 
 /// A transaction's memory must fit into the session's context.
 const MAX_MEMORY_BYTES: usize = 64 << 10;

@@ -18,7 +18,7 @@ use crate::system::dice::Dice;
 use crate::system::lock_objects::Catalog;
 use crate::system::protocol::dialog::Outcome;
 use crate::system::protocol::dump::Backtrace;
-use crate::system::protocol::program::{Caller, Dump};
+use crate::system::protocol::program::{Caller, Dump, Purpose};
 
 const MEMORY_BYTES: usize = 64 << 20;
 
@@ -38,17 +38,6 @@ impl From<Dump> for Stop {
     fn from(dump: Dump) -> Self {
         Self::Abort(Failure::Dump(Box::new(dump)))
     }
-}
-
-/// What the programs run as. Each may do all that those before it may.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub enum Purpose {
-    /// It may lock, and use the database.
-    Module,
-    /// It may also register modules.
-    Routine,
-    /// A dialog program, a job or a task. It may also commit.
-    Program,
 }
 
 pub struct Host {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use rhai::{AST, CallFnOptions, Dynamic, Engine, EvalAltResult, Map, Module, Position, Scope};
 
-use super::host::{Host, Purpose, Ran, Stop};
+use super::host::{Host, Ran, Stop};
 use super::library::{Library, Source};
 use super::parameters::register_parameters;
 use super::slips::describe;
@@ -13,7 +13,7 @@ use super::{abap, backtrace, parallel, sandbox, verbs};
 use crate::server::transaction::{Routine, Trigger};
 use crate::system::abapgit::ObjectId;
 use crate::system::protocol::dialog::Outcome;
-use crate::system::protocol::program::{Call, Dump};
+use crate::system::protocol::program::{Call, Dump, Purpose};
 use crate::system::protocol::record::TimePart;
 use crate::system::source::brief;
 

@@ -23,7 +23,7 @@ pub use self::abap::faults;
 #[cfg(any(test, feature = "fuzzing"))]
 pub use self::abap::fuzz_message as fuzz_abap_message;
 use self::answer::Answer;
-use self::host::{Host, Purpose, Stop};
+use self::host::{Host, Stop};
 use self::interpreter::Interpreter;
 pub use self::library::Library;
 pub(super) use self::tables::create_tables;
@@ -34,7 +34,7 @@ use crate::system::dice::Dice;
 use crate::system::protocol::dialog::{Detail, Outcome, StepResult};
 use crate::system::protocol::job::JobLine;
 use crate::system::protocol::parallel::MAX_RESULT_BYTES;
-use crate::system::protocol::program::Call;
+use crate::system::protocol::program::{Call, Purpose};
 use crate::system::protocol::record::Work;
 
 /// A program's value must fit into a frame beside the output.

@@ -7,11 +7,12 @@ use rhai::{Dynamic, Engine, Map};
 
 use super::answer::Answer;
 use super::data;
-use super::host::{Host, Purpose, Ran};
+use super::host::{Host, Ran};
 use super::library::Library;
 use crate::lock::InstanceId;
 use crate::system::protocol::dialog::Outcome;
 use crate::system::protocol::parallel::ParallelResult;
+use crate::system::protocol::program::Purpose;
 use crate::system::source::did_you_mean;
 
 const DEFAULT_TIMEOUT_S: f64 = 3600.0;

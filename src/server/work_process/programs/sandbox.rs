@@ -7,9 +7,10 @@ use std::time::Instant;
 use rhai::packages::{self, Package};
 use rhai::{Array, Dynamic, Engine, ImmutableString, Module};
 
-use super::host::{Host, Purpose, Ran};
+use super::host::{Host, Ran};
 use super::library::parser;
 use super::{Answer, data, lock_list, time, verbs};
+use crate::system::protocol::program::Purpose;
 
 thread_local! {
     /// Rhai's standard library without its blobs. It is built once, at a process's first program.

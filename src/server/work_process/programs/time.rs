@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use rhai::Engine;
 
-use super::host::{Host, Purpose, Ran};
+use super::host::{Host, Ran};
 use crate::os::signals::Interruptible;
+use crate::system::protocol::program::Purpose;
 use crate::system::protocol::record::TimePart;
 
 pub fn register(engine: &mut Engine, host: &Rc<Host>) {

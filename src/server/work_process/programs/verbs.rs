@@ -6,7 +6,7 @@ use rhai::{Dynamic, Engine, Map, NativeCallContext as At};
 
 use super::answer::Answer;
 use super::data::{self, text_of};
-use super::host::{Host, Purpose, Ran, Stop};
+use super::host::{Host, Ran, Stop};
 use crate::lock::Key;
 use crate::server::transaction::Failure;
 use crate::server::work_process::session::Session;
@@ -89,11 +89,7 @@ fn names_with_options(name: String, usage: &Usage) -> Vec<(String, Options)> {
 
 fn perform(host: &Host, step: Result<Step, String>) -> Ran<Answer> {
     let step = step.map_err(|cause| host.fail(cause))?;
-    let least = match step {
-        Step::Lock(..) | Step::Flush { .. } | Step::Reset | Step::DequeueAll => Purpose::Module,
-        Step::Update(_) | Step::SetUpdateLocal => Purpose::Routine,
-        _ => Purpose::Program,
-    };
+    let least = step.least_purpose();
     if host.purpose < least {
         host.permit(&step.program().replace('-', "_"), least)?;
     }
