@@ -1,4 +1,4 @@
-//! The calls that do more with the database than one of its methods does.
+//! The calls that read the database, or do more with it than one of its methods does.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::supervisor::Supervisor;
 use crate::lock::OwnerId;
 use crate::server::database::Database;
-use crate::system::control::calls::{CancelJob, DeleteUpdates, RepeatUpdates, Request, SwitchUpdate};
+use crate::system::control::calls::{CancelJob, DatabaseRead, DeleteUpdates, RepeatUpdates, SwitchUpdate};
 use crate::system::protocol::call::Encoded;
 use crate::system::protocol::control::Page;
 use crate::system::protocol::event::Event;
@@ -62,23 +62,21 @@ pub fn cancel_job(supervisor: &Supervisor, CancelJob { id, reason }: &CancelJob)
     Ok(brief(jobs))
 }
 
-/// Answers a call that only reads the database. `None` for any other.
-pub fn read(database: impl FnOnce() -> Result<Database>, request: &Request) -> Result<Option<Encoded>> {
-    Ok(Some(match request {
-        Request::Updates(call) => {
-            let (items, next) = database()?.updates(call.cursor)?;
+pub fn read(database: &Database, read: &DatabaseRead) -> Result<Encoded> {
+    Ok(match read {
+        DatabaseRead::Updates(call) => {
+            let (items, next) = database.updates(call.cursor)?;
             Encoded::reply_to(call, Page { items, next })
         }
-        Request::Update(call) => Encoded::reply_to(call, database()?.update(call.id)?),
-        Request::IsUpdateActive(call) => Encoded::reply_to(call, database()?.update_active()?),
-        Request::Jobs(call) => Encoded::reply_to(call, database()?.jobs(call.after)?),
-        Request::ActiveJobs(call) => Encoded::reply_to(call, brief(database()?.active_jobs()?)),
-        Request::OpenJobs(call) => Encoded::reply_to(call, brief(database()?.open_jobs_of_series(call.id)?)),
-        Request::Job(call) => Encoded::reply_to(call, database()?.job(call.id)?),
-        Request::JobLog(call) => Encoded::reply_to(call, database()?.job_log(call.id, call.skip)?),
-        Request::Select(call) => Encoded::reply_to(call, database()?.select(&call.sql, &[], Some(QUERY_TIMEOUT))?),
-        _ => return Ok(None),
-    }))
+        DatabaseRead::Update(call) => Encoded::reply_to(call, database.update(call.id)?),
+        DatabaseRead::IsUpdateActive(call) => Encoded::reply_to(call, database.update_active()?),
+        DatabaseRead::Jobs(call) => Encoded::reply_to(call, database.jobs(call.after)?),
+        DatabaseRead::ActiveJobs(call) => Encoded::reply_to(call, brief(database.active_jobs()?)),
+        DatabaseRead::OpenJobs(call) => Encoded::reply_to(call, brief(database.open_jobs_of_series(call.id)?)),
+        DatabaseRead::Job(call) => Encoded::reply_to(call, database.job(call.id)?),
+        DatabaseRead::JobLog(call) => Encoded::reply_to(call, database.job_log(call.id, call.skip)?),
+        DatabaseRead::Select(call) => Encoded::reply_to(call, database.select(&call.sql, &[], Some(QUERY_TIMEOUT))?),
+    })
 }
 
 /// For a list that is not paged. The parameters of a few jobs could fill a frame.

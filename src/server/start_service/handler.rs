@@ -80,17 +80,7 @@ impl<'a> Handler<'a> {
             Request::History(call) => reply(call, self.table()?.switch_history(call.on)),
             Request::KnownStart(call) => reply(call, self.table()?.known_start(call.of)),
 
-            Request::Updates(_)
-            | Request::Update(_)
-            | Request::IsUpdateActive(_)
-            | Request::Jobs(_)
-            | Request::ActiveJobs(_)
-            | Request::OpenJobs(_)
-            | Request::Job(_)
-            | Request::JobLog(_)
-            | Request::Select(_) => {
-                database::read(|| Ok(supervisor.database()?), request)?.context("this call does not read the database")
-            }
+            Request::DatabaseRead(read) => database::read(&supervisor.database()?, read),
             Request::RowLockWaits(call) => reply(call, Database::row_lock_waits(&supervisor.identity.system)),
             Request::SwitchUpdate(call) => reply(call, database::switch_update(supervisor, call)),
             Request::RepeatUpdates(call) => reply(call, database::repeat_updates(supervisor, call)),

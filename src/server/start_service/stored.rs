@@ -52,10 +52,8 @@ impl StoredAnswers for StoredLab {
             }
             Request::History(call) if call.on.is_none() => Encoded::reply_to(call, false),
             Request::AskDispatcher(call) => Encoded::reply_to(call, None),
-            request => match database_calls::read(|| self.database(system), request)? {
-                Some(reply) => reply,
-                None => bail!("the lab is not up; `enqlab up` starts it"),
-            },
+            Request::DatabaseRead(read) => database_calls::read(&self.database(system)?, read)?,
+            _ => bail!("the lab is not up; `enqlab up` starts it"),
         })
     }
 }

@@ -17,7 +17,7 @@ use crate::system::protocol::work_process::{DatabaseWait, WorkProcessState};
 
 calls! {
     /// It is answered with a `Result<Encoded, String>`.
-    enum Request;
+    enum Request includes DatabaseRead;
 
     // The instance.
     /// Whether anything had to be started.
@@ -57,30 +57,36 @@ calls! {
     KnownStart { of: InstanceId } -> u32;
 
     // The database, which every start service reaches.
-    /// Without the modules' parameters.
-    Updates { cursor: u64 } -> Page<UpdateRequest, u64>;
-    Update { id: OwnerId } -> Option<UpdateRequest>;
-    IsUpdateActive -> bool;
     RowLockWaits -> Vec<DatabaseWait>;
     /// Whether that was a change.
     SwitchUpdate { active: bool, by: String } -> bool;
     RepeatUpdates { choice: UpdateChoice, by: String } -> usize;
     /// The instance that holds the lock table also releases their locks. Otherwise an update process does that.
     DeleteUpdates { choice: UpdateChoice, by: String } -> usize;
-    /// A page of the jobs after this ID. An empty one ends them.
-    Jobs { after: u64 } -> Vec<job::Job>;
-    /// Without their parameters, like the next two.
-    ActiveJobs -> Vec<job::Job>;
-    /// The jobs of that one's series that have not ended.
-    OpenJobs { id: u64 } -> Vec<job::Job>;
-    /// Gives the jobs of that one's series that had not ended.
+    /// Gives the jobs of that one's series that had not ended, without their parameters.
     CancelJob { id: u64, reason: String } -> Vec<job::Job>;
-    Job { id: u64 } -> job::Job;
-    /// A page of a job's log, after its first `skip` lines. An empty one ends the log.
-    JobLog { id: u64, skip: u64 } -> Vec<JobLine>;
     /// Gives its ID.
     DefineJob { definition: JobDefinition, released: bool } -> u64;
     ReleaseJob { id: u64 } -> ();
+}
+
+calls! {
+    /// The calls that only read the database. They are also answered for a lab that is not up.
+    enum DatabaseRead;
+
+    /// Without the modules' parameters.
+    Updates { cursor: u64 } -> Page<UpdateRequest, u64>;
+    Update { id: OwnerId } -> Option<UpdateRequest>;
+    IsUpdateActive -> bool;
+    /// A page of the jobs after this ID. An empty one ends them.
+    Jobs { after: u64 } -> Vec<job::Job>;
+    /// Without their parameters.
+    ActiveJobs -> Vec<job::Job>;
+    /// The jobs of that one's series that have not ended, without their parameters.
+    OpenJobs { id: u64 } -> Vec<job::Job>;
+    Job { id: u64 } -> job::Job;
+    /// A page of a job's log, after its first `skip` lines. An empty one ends the log.
+    JobLog { id: u64, skip: u64 } -> Vec<JobLine>;
     Select { sql: String } -> Selection;
 }
 

@@ -13,8 +13,10 @@ pub struct Encoded(bytes::Bytes);
 
 impl Encoded {
     pub fn reply_to<C: Call>(_: &C, reply: C::Reply) -> Self {
-        // No reply has a type that postcard cannot encode. Empty bytes would fail at the caller.
-        Self(postcard::to_stdvec(&reply).unwrap_or_default().into())
+        let mut bytes = Vec::new();
+        // No reply has a type that postcard cannot encode. Bytes that are cut short would fail at the caller.
+        let _ = postcard::to_io(&reply, &mut bytes);
+        Self(bytes.into())
     }
 
     pub fn decode<C: Call>(&self) -> postcard::Result<C::Reply> {
@@ -22,17 +24,25 @@ impl Encoded {
     }
 }
 
-/// Declares a struct for each call, and an enum of them all, which is what is sent.
+/// Declares a struct for each call, and an enum of them all, which is what is sent. It may include another set.
 macro_rules! calls {
     (
-        $(#[$set_doc:meta])* enum $set:ident;
+        $(#[$set_doc:meta])* enum $set:ident $(includes $subset:ident)?;
         $($(#[$doc:meta])* $name:ident $({ $($field:ident: $type:ty),* })? -> $reply:ty;)*
     ) => {
         $(#[$set_doc])*
         #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
         pub enum $set {
-            $($name($name)),*
+            $($name($name),)*
+            $($subset($subset),)?
         }
+        $(
+            impl<C> From<C> for $set where $subset: From<C> {
+                fn from(call: C) -> Self {
+                    Self::$subset(call.into())
+                }
+            }
+        )?
         $(
             calls!(@struct $(#[$doc])* $name $({ $($field: $type),* })?);
 

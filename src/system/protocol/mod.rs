@@ -32,4 +32,4 @@ pub use result_code::ResultCode;
 pub use role::{Role, WorkKind};
 
 /// Starts every frame. Raise it whenever a type below this module, or a `lock` type in one, changes its encoding.
-pub const VERSION: u8 = 3;
+pub const VERSION: u8 = 4;
