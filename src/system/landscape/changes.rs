@@ -101,7 +101,7 @@ impl System {
             if values.get(name) == value {
                 continue;
             }
-            let is_taken = if name == TABLE_SIZE.name { takes_size } else { parameter.needs() != Needs::SystemRestart };
+            let is_taken = if name == TABLE_SIZE.name { takes_size } else { parameter.needs != Needs::SystemRestart };
             if self.machines.is_some() || !is_taken {
                 reread.warnings.push(format!(
                     "{name} has changed in the profiles, which takes effect only after {}",
@@ -141,7 +141,7 @@ impl System {
     /// What makes this parameter's edit count, in words.
     fn restart_for(&self, parameter: &Parameter) -> String {
         let holder = self.landscape.enqueue_instance();
-        match parameter.needs() {
+        match parameter.needs {
             _ if self.machines.is_some() => format!("{SYSTEM_RESTART} on every machine"),
             _ if parameter.name == TABLE_SIZE.name
                 && self.can_resize_table(holder)
@@ -201,7 +201,7 @@ impl System {
             BadInput(format!("{name} is not a parameter of the lab; {hint}"))
         })?;
         let value = parameter.kind.parse(&set.value).map_err(|cause| BadInput(format!("{name}: {cause}")))?;
-        let (Needs::Nothing, Value::Number(number), None) = (parameter.needs(), value, &self.machines) else {
+        let (Needs::Nothing, Value::Number(number), None) = (parameter.needs, value, &self.machines) else {
             let place = if self.profile_folder().is_some() { "in the profile" } else { "with `up --set`" };
             bail!(
                 "{name} cannot change while the system runs. Set it {place}; it takes effect after {}",

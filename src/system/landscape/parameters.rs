@@ -44,6 +44,7 @@ pub enum Default {
 
 pub struct Parameter {
     pub name: &'static str,
+    pub needs: Needs,
     pub kind: Kind,
     pub default: Default,
     pub meaning: &'static str,
@@ -56,8 +57,8 @@ pub enum Value {
 }
 
 macro_rules! parameters {
-    ($($constant:ident $name:literal, $kind:expr, $default:expr, $meaning:literal;)*) => {
-        $(pub const $constant: &Parameter = &Parameter { name: $name, kind: $kind, default: $default, meaning: $meaning };)*
+    ($($constant:ident $name:literal, $needs:ident, $kind:expr, $default:expr, $meaning:literal;)*) => {
+        $(pub const $constant: &Parameter = &Parameter { name: $name, needs: Needs::$needs, kind: $kind, default: $default, meaning: $meaning };)*
         pub const ALL: &[&Parameter] = &[$($constant),*];
     };
 }
@@ -69,125 +70,75 @@ const NN: Kind = Number { min: 0, max: 99 };
 const PROCESSES: Kind = Number { min: 0, max: MAX_WORK_PROCESSES_PER_INSTANCE };
 
 parameters! {
-    SID "SAPSYSTEMNAME", SystemId, Derived("from the file's name"), "The system's name";
-    NUMBER "SAPSYSTEM", Number { min: 0, max: 99 }, Derived("from the instance's name"), "The instance number NN, which decides the ports";
-    INSTANCE "INSTANCE_NAME", InstanceName, Derived("from the file's name"), "The instance's name";
-    HOST "SAPLOCALHOST", Name, Derived("from the file's name"), "The instance's host, or the virtual host name of an ASCS or ERS instance. It is never looked up";
-    SERVER_NAME "rdisp/myname", Name, Is("$(SAPLOCALHOST)_$(SAPSYSTEMNAME)_$$"), "The instance's server name";
-    MESSAGE_HOST "rdisp/mshost", Name, Derived("the host of the ASCS, or of the central instance"), "The host of the message server";
-    MESSAGE_PORT "rdisp/msserv", Port, Derived("36NN"), "The message server's port for front ends";
-    INTERNAL_PORT "rdisp/msserv_internal", Port, Derived("39NN"), "The message server's port for instances";
-    ENQUEUE_NAME "rdisp/enqname", Name, Derived("the message server's instance"), "The server name of the instance that holds the lock table, unless there is an ASCS instance";
-    DIALOG "rdisp/wp_no_dia", PROCESSES, Is("2"), "Dialog work processes; at least one";
-    BATCH "rdisp/wp_no_btc", PROCESSES, Is("0"), "Batch work processes";
-    UPDATE "rdisp/wp_no_vb", PROCESSES, Is("0"), "Update work processes";
-    UPDATE2 "rdisp/wp_no_vb2", PROCESSES, Is("0"), "Work processes for V2 updates";
-    ENQUEUE "rdisp/wp_no_enq", PROCESSES, Derived("1 where the lock table is, else 0"), "Enqueue work processes";
-    QUEUE "rdisp/elem_per_queue", Number { min: 1, max: 1_000_000 }, Is("2000"), "Requests that each of a dispatcher's queues holds";
-    RUN_TIME "rdisp/max_wprun_time", Seconds, Is("600"), "How long a step may keep a dialog process without a roll-out or a commit; 0 is no limit";
-    SCHEDULER_RUN_TIME "rdisp/scheduler/prio_high/max_runtime", Seconds, Derived("none"), "The same, unless `rdisp/max_wprun_time` is written";
-    RESERVED_DIALOG "rdisp/rfc_min_wait_dia_wp", PROCESSES, Is("1"), "Dialog work processes that parallel tasks leave free";
-    KEEPALIVE "rdisp/keepalive", Seconds, Is("1200"), "How long a silent front end keeps its sessions; 0 is for ever";
-    AUTO_LOGOUT "rdisp/gui_auto_logout", Seconds, Is("0"), "How long a session may be idle; 0 is for ever";
-    BATCH_TIME "rdisp/btctime", Seconds, Is("60"), "How often the scheduler looks for jobs whose time has come; 0 is never";
-    UPDATE_START "rdisp/vbstart", Switch, Is("1"), "Whether pending update requests run after a start, or wait for `updates repeat`";
-    UPDATE_DISPATCHING "rdisp/vb_dispatching", Switch, Is("1"), "Whether update requests are spread over the instances";
-    UPDATE_NAME "rdisp/vbname", Name, Is("$(rdisp/myname)"), "The server name of the instance that gets them otherwise";
-    LOCAL_UPDATE "abap/force_local_update_task", Switch, Is("0"), "Whether every transaction has a local update, as after `set-update-local`";
-    TRACE "rdisp/TRACE", Number { min: 0, max: 3 }, Is("1"), "Level of the `dev_*` traces: 0 errors, 1 events, 2 requests, 3 messages";
-    TABLE_SIZE "enque/table_size", TableSize, Is("16384"), "The size of the lock table; 4096 KB hold 3,715 entries";
-    LOCATION "enque/process_location", OneOf(&["LOCAL", "REMOTEWP", "REMOTESA", "OPTIMIZE"]), Is("OPTIMIZE"), "Only checked: the route is `direct` exactly if there is an ASCS instance";
-    CON_TIMEOUT "enque/con_timeout", Number { min: 1, max: 3_600_000 }, Is("5000"), "Milliseconds that one try to reach the lock table may take";
-    CON_RETRIES "enque/con_retries", Number { min: 0, max: 100_000 }, Is("60"), "Further tries, a second apart, before `system_failure`";
-    DELAY_MAX "enque/delay_max", Number { min: 0, max: 100_000 }, Is("5"), "Tries, a second apart, of a request with `wait`";
-    BACKUP_FILE "enque/backup_file", Path, Is("$(DIR_LOGGING)/ENQBCK"), "Where inherited locks are saved, below the lab's folder";
-    DEQUEUE_WAITS "enque/deque_wait_answer", Switch, Is("TRUE"),
+    SID "SAPSYSTEMNAME", SystemRestart, SystemId, Derived("from the file's name"), "The system's name";
+    NUMBER "SAPSYSTEM", SystemRestart, Number { min: 0, max: 99 }, Derived("from the instance's name"), "The instance number NN, which decides the ports";
+    INSTANCE "INSTANCE_NAME", SystemRestart, InstanceName, Derived("from the file's name"), "The instance's name";
+    HOST "SAPLOCALHOST", SystemRestart, Name, Derived("from the file's name"), "The instance's host, or the virtual host name of an ASCS or ERS instance. It is never looked up";
+    SERVER_NAME "rdisp/myname", SystemRestart, Name, Is("$(SAPLOCALHOST)_$(SAPSYSTEMNAME)_$$"), "The instance's server name";
+    MESSAGE_HOST "rdisp/mshost", SystemRestart, Name, Derived("the host of the ASCS, or of the central instance"), "The host of the message server";
+    MESSAGE_PORT "rdisp/msserv", SystemRestart, Port, Derived("36NN"), "The message server's port for front ends";
+    INTERNAL_PORT "rdisp/msserv_internal", SystemRestart, Port, Derived("39NN"), "The message server's port for instances";
+    ENQUEUE_NAME "rdisp/enqname", SystemRestart, Name, Derived("the message server's instance"), "The server name of the instance that holds the lock table, unless there is an ASCS instance";
+    DIALOG "rdisp/wp_no_dia", InstanceRestart, PROCESSES, Is("2"), "Dialog work processes; at least one";
+    BATCH "rdisp/wp_no_btc", InstanceRestart, PROCESSES, Is("0"), "Batch work processes";
+    UPDATE "rdisp/wp_no_vb", InstanceRestart, PROCESSES, Is("0"), "Update work processes";
+    UPDATE2 "rdisp/wp_no_vb2", InstanceRestart, PROCESSES, Is("0"), "Work processes for V2 updates";
+    ENQUEUE "rdisp/wp_no_enq", InstanceRestart, PROCESSES, Derived("1 where the lock table is, else 0"), "Enqueue work processes";
+    QUEUE "rdisp/elem_per_queue", Nothing, Number { min: 1, max: 1_000_000 }, Is("2000"), "Requests that each of a dispatcher's queues holds";
+    RUN_TIME "rdisp/max_wprun_time", Nothing, Seconds, Is("600"), "How long a step may keep a dialog process without a roll-out or a commit; 0 is no limit";
+    SCHEDULER_RUN_TIME "rdisp/scheduler/prio_high/max_runtime", Nothing, Seconds, Derived("none"), "The same, unless `rdisp/max_wprun_time` is written";
+    RESERVED_DIALOG "rdisp/rfc_min_wait_dia_wp", Nothing, PROCESSES, Is("1"), "Dialog work processes that parallel tasks leave free";
+    KEEPALIVE "rdisp/keepalive", Nothing, Seconds, Is("1200"), "How long a silent front end keeps its sessions; 0 is for ever";
+    AUTO_LOGOUT "rdisp/gui_auto_logout", Nothing, Seconds, Is("0"), "How long a session may be idle; 0 is for ever";
+    BATCH_TIME "rdisp/btctime", Nothing, Seconds, Is("60"), "How often the scheduler looks for jobs whose time has come; 0 is never";
+    UPDATE_START "rdisp/vbstart", InstanceRestart, Switch, Is("1"), "Whether pending update requests run after a start, or wait for `updates repeat`";
+    UPDATE_DISPATCHING "rdisp/vb_dispatching", InstanceRestart, Switch, Is("1"), "Whether update requests are spread over the instances";
+    UPDATE_NAME "rdisp/vbname", InstanceRestart, Name, Is("$(rdisp/myname)"), "The server name of the instance that gets them otherwise";
+    LOCAL_UPDATE "abap/force_local_update_task", Nothing, Switch, Is("0"), "Whether every transaction has a local update, as after `set-update-local`";
+    TRACE "rdisp/TRACE", InstanceRestart, Number { min: 0, max: 3 }, Is("1"), "Level of the `dev_*` traces: 0 errors, 1 events, 2 requests, 3 messages";
+    TABLE_SIZE "enque/table_size", SystemRestart, TableSize, Is("16384"), "The size of the lock table; 4096 KB hold 3,715 entries";
+    LOCATION "enque/process_location", InstanceRestart, OneOf(&["LOCAL", "REMOTEWP", "REMOTESA", "OPTIMIZE"]), Is("OPTIMIZE"), "Only checked: the route is `direct` exactly if there is an ASCS instance";
+    CON_TIMEOUT "enque/con_timeout", InstanceRestart, Number { min: 1, max: 3_600_000 }, Is("5000"), "Milliseconds that one try to reach the lock table may take";
+    CON_RETRIES "enque/con_retries", Nothing, Number { min: 0, max: 100_000 }, Is("60"), "Further tries, a second apart, before `system_failure`";
+    DELAY_MAX "enque/delay_max", Nothing, Number { min: 0, max: 100_000 }, Is("5"), "Tries, a second apart, of a request with `wait`";
+    BACKUP_FILE "enque/backup_file", SystemRestart, Path, Is("$(DIR_LOGGING)/ENQBCK"), "Where inherited locks are saved, below the lab's folder";
+    DEQUEUE_WAITS "enque/deque_wait_answer", Nothing, Switch, Is("TRUE"),
         "Whether a single dequeue on the `direct` route waits for its answer";
-    SOCKET_KEEPALIVE "enque/encni/set_so_keepalive", Switch, Is("FALSE"), "Whether an ENSA1 server keeps idle connections alive, so that `fault drop` spares them";
-    SERVER_HOST_1 "enque/serverhost", Name, Derived("the ASCS's host"), "Where clients find the enqueue server";
-    SERVER_NUMBER_1 "enque/serverinst", NN, Derived("the ASCS's number"), "The enqueue server's instance number";
-    REPLICATION_1 "enque/server/replication", Switch, Is("FALSE"), "Whether an ENSA1 server replicates";
-    ENSA2 "enq/enable", Switch, Derived("from what the ASCS profile starts"), "Whether the enqueue server is ENSA2";
-    SERVER_HOST_2 "enq/serverhost", Name, Derived("the ASCS's host"), "As `enque/serverhost`; ENSA2 prefers it";
-    SERVER_NUMBER_2 "enq/serverinst", NN, Derived("the ASCS's number"), "As `enque/serverinst`; ENSA2 prefers it";
-    REPLICATION_2 "enq/server/replication/enable", Switch, Is("FALSE"), "Whether an ENSA2 server replicates";
-    REPLICATOR_HOST "enq/replicatorhost", Name, Derived("the ERS's host"), "Where an ENSA2 server finds its replicator";
-    REPLICATOR_NUMBER "enq/replicatorinst", NN, Derived("the ERS's number"), "The replicator's instance number";
-    PROTECTED_METHODS "service/protectedwebmethods", Methods, Is("SDEFAULT"), "The SAPControl methods that need the password";
-    UNIX_SOCKET "enqlab/sapcontrol_socket", Switch, Is("FALSE"), "Whether SAPControl also listens on `/tmp/.sapstream5NN13`";
-    PHYSICAL_HOST "enqlab/host", Name, Is("$(SAPLOCALHOST)"), "The host on which an ASCS or ERS instance starts first";
-    CLUSTER_HOSTS "enqlab/cluster_hosts", Names, Derived("none"), "Hosts besides their first on which ASCS and ERS may run";
-    ZONES "enqlab/zones", NameGroups, Derived("none"), "The hosts of each zone; `db` is the database. Those that are not named share one more zone";
-    ZONE_DELAY "enqlab/zone_delay", RoundTrip, Is("1ms"), "The delay that is injected on each link between two zones";
-    REPLICATION_TIMEOUT "enqlab/replication_timeout", Number { min: 10, max: 3_600_000 }, Is("2000"),
+    SOCKET_KEEPALIVE "enque/encni/set_so_keepalive", InstanceRestart, Switch, Is("FALSE"), "Whether an ENSA1 server keeps idle connections alive, so that `fault drop` spares them";
+    SERVER_HOST_1 "enque/serverhost", InstanceRestart, Name, Derived("the ASCS's host"), "Where clients find the enqueue server";
+    SERVER_NUMBER_1 "enque/serverinst", InstanceRestart, NN, Derived("the ASCS's number"), "The enqueue server's instance number";
+    REPLICATION_1 "enque/server/replication", SystemRestart, Switch, Is("FALSE"), "Whether an ENSA1 server replicates";
+    ENSA2 "enq/enable", SystemRestart, Switch, Derived("from what the ASCS profile starts"), "Whether the enqueue server is ENSA2";
+    SERVER_HOST_2 "enq/serverhost", InstanceRestart, Name, Derived("the ASCS's host"), "As `enque/serverhost`; ENSA2 prefers it";
+    SERVER_NUMBER_2 "enq/serverinst", InstanceRestart, NN, Derived("the ASCS's number"), "As `enque/serverinst`; ENSA2 prefers it";
+    REPLICATION_2 "enq/server/replication/enable", SystemRestart, Switch, Is("FALSE"), "Whether an ENSA2 server replicates";
+    REPLICATOR_HOST "enq/replicatorhost", SystemRestart, Name, Derived("the ERS's host"), "Where an ENSA2 server finds its replicator";
+    REPLICATOR_NUMBER "enq/replicatorinst", SystemRestart, NN, Derived("the ERS's number"), "The replicator's instance number";
+    PROTECTED_METHODS "service/protectedwebmethods", InstanceRestart, Methods, Is("SDEFAULT"), "The SAPControl methods that need the password";
+    UNIX_SOCKET "enqlab/sapcontrol_socket", SystemRestart, Switch, Is("FALSE"), "Whether SAPControl also listens on `/tmp/.sapstream5NN13`";
+    PHYSICAL_HOST "enqlab/host", SystemRestart, Name, Is("$(SAPLOCALHOST)"), "The host on which an ASCS or ERS instance starts first";
+    CLUSTER_HOSTS "enqlab/cluster_hosts", SystemRestart, Names, Derived("none"), "Hosts besides their first on which ASCS and ERS may run";
+    ZONES "enqlab/zones", SystemRestart, NameGroups, Derived("none"), "The hosts of each zone; `db` is the database. Those that are not named share one more zone";
+    ZONE_DELAY "enqlab/zone_delay", SystemRestart, RoundTrip, Is("1ms"), "The delay that is injected on each link between two zones";
+    REPLICATION_TIMEOUT "enqlab/replication_timeout", InstanceRestart, Number { min: 10, max: 3_600_000 }, Is("2000"),
         "Milliseconds of silence after which the server drops its replicator";
-    HA_TIMEOUT "enqlab/ha_timeout", Number { min: 100, max: 3_600_000 }, Is("4000"),
+    HA_TIMEOUT "enqlab/ha_timeout", Nothing, Number { min: 100, max: 3_600_000 }, Is("4000"),
         "Milliseconds of silence after which the cluster manager fences the enqueue server";
-    DATABASE "enqlab/database", Url, Derived("a SQLite file in the lab's folder"), "The system's PostgreSQL database";
-    DATABASE_TIMEOUT "enqlab/db_timeout", Seconds, Is("30"), "How long a step waits for the database";
-    UPDATE_TIME "enqlab/max_update_time", Seconds, Is("600"), "How long an update may run before it fails; 0 is no limit";
-    STALE_AGE "enqlab/stale_lock_age", Seconds, Is("1H"), "The age from which a dialog lock is marked as stale";
-    HISTORY "enqlab/lock_history", Switch, Is("FALSE"), "Whether `locks history` records from the start";
+    DATABASE "enqlab/database", SystemRestart, Url, Derived("a SQLite file in the lab's folder"), "The system's PostgreSQL database";
+    DATABASE_TIMEOUT "enqlab/db_timeout", InstanceRestart, Seconds, Is("30"), "How long a step waits for the database";
+    UPDATE_TIME "enqlab/max_update_time", Nothing, Seconds, Is("600"), "How long an update may run before it fails; 0 is no limit";
+    STALE_AGE "enqlab/stale_lock_age", Nothing, Seconds, Is("1H"), "The age from which a dialog lock is marked as stale";
+    HISTORY "enqlab/lock_history", InstanceRestart, Switch, Is("FALSE"), "Whether `locks history` records from the start";
 }
 
 /// What must happen before a parameter's new value counts.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Needs {
+    /// [`super::Settings::change`] must have an arm for such a parameter. A test checks that.
     Nothing,
     InstanceRestart,
     SystemRestart,
-}
-
-/// [`super::Settings::change`] has an arm for each.
-const DYNAMIC: &[&Parameter] = &[
-    QUEUE,
-    RUN_TIME,
-    SCHEDULER_RUN_TIME,
-    RESERVED_DIALOG,
-    KEEPALIVE,
-    AUTO_LOGOUT,
-    BATCH_TIME,
-    LOCAL_UPDATE,
-    CON_RETRIES,
-    DELAY_MAX,
-    DEQUEUE_WAITS,
-    HA_TIMEOUT,
-    UPDATE_TIME,
-    STALE_AGE,
-];
-const OF_INSTANCE: &[&Parameter] = &[
-    DIALOG,
-    BATCH,
-    UPDATE,
-    UPDATE2,
-    ENQUEUE,
-    UPDATE_START,
-    UPDATE_DISPATCHING,
-    UPDATE_NAME,
-    TRACE,
-    LOCATION,
-    CON_TIMEOUT,
-    SOCKET_KEEPALIVE,
-    SERVER_HOST_1,
-    SERVER_NUMBER_1,
-    SERVER_HOST_2,
-    SERVER_NUMBER_2,
-    PROTECTED_METHODS,
-    REPLICATION_TIMEOUT,
-    DATABASE_TIMEOUT,
-    HISTORY,
-];
-
-impl Parameter {
-    pub fn needs(&self) -> Needs {
-        let is_among = |parameters: &[&Parameter]| parameters.iter().any(|parameter| parameter.name == self.name);
-        match (is_among(DYNAMIC), is_among(OF_INSTANCE)) {
-            (true, _) => Needs::Nothing,
-            (_, true) => Needs::InstanceRestart,
-            _ => Needs::SystemRestart,
-        }
-    }
 }
 
 /// Whether a name that the lab does not know has to do with locking.

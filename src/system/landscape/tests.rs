@@ -157,3 +157,12 @@ fn an_instance_is_found_by_any_unambiguous_name() {
     assert!(landscape.find("app1").unwrap_err().0.contains("D01 on app1, D03 on app1"));
     assert_eq!(landscape.find("D03").unwrap().host, landscape.find("D01").unwrap().host);
 }
+
+#[test]
+fn exactly_the_parameters_that_need_no_restart_can_be_changed() {
+    let settings = checked(&[], &[]).unwrap().landscape.instances.remove(0).settings;
+    for parameter in parameters::ALL {
+        let is_dynamic = parameter.needs == parameters::Needs::Nothing;
+        assert_eq!(settings.clone().change(parameter, 1).is_ok(), is_dynamic, "{}", parameter.name);
+    }
+}

@@ -154,7 +154,7 @@ pub fn run(lab: &Lab, action: &Action) -> Result<Report> {
                 Column("meaning", "Meaning", Text),
             ];
             let row = |[name, kind, default, meaning]: [String; 4]| {
-                let needs = parameters::find(&name).map(|parameter| parameter.needs());
+                let needs = parameters::find(&name).map(|parameter| parameter.needs);
                 json!({ "name": name, "type": kind, "default": default, "meaning": meaning, "needs": needs })
             };
             Ok(Report::default().with_rows(parameters::manual().map(row).collect(), COLUMNS, ""))
