@@ -1,6 +1,6 @@
 //! A front end's connection to one dispatcher, which all its sessions on that instance share.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
@@ -35,8 +35,8 @@ pub struct Connection {
     instance: String,
     last_tag: u64,
     /// The results that have come and were not taken yet, by their tags.
-    arrived: HashMap<u64, StepResult>,
-    open_steps: HashMap<u64, OpenStep>,
+    arrived: BTreeMap<u64, Box<StepResult>>,
+    open_steps: BTreeMap<u64, OpenStep>,
     /// Each session that is still held, with the reason once the dispatcher has ended it.
     pub ends: HashMap<SessionId, Option<String>>,
     /// How long it waits for a step; without it, for as long as that takes.
@@ -58,8 +58,8 @@ impl Connection {
             sender,
             instance: name.clone(),
             last_tag: 0,
-            arrived: HashMap::new(),
-            open_steps: HashMap::new(),
+            arrived: BTreeMap::new(),
+            open_steps: BTreeMap::new(),
             ends: HashMap::new(),
             timeout,
         })
@@ -76,7 +76,7 @@ impl Connection {
             match self.sender.lock().unwrap_or_else(PoisonError::into_inner).send(&message(self.last_tag)) {
                 Ok(()) => {}
                 Err(error @ LinkError::TooLarge(_)) => {
-                    self.arrived.insert(self.last_tag, Outcome::Error(error.to_string()).into());
+                    self.arrived.insert(self.last_tag, Box::new(Outcome::Error(error.to_string()).into()));
                 }
                 Err(error) => self.channel = Err(error.to_string()),
             }
@@ -94,7 +94,7 @@ impl Connection {
     fn note(&mut self, received: Result<FromDispatcher, LinkError>) {
         match received {
             Ok(FromDispatcher::Result { tag, result }) => {
-                self.arrived.insert(tag, *result);
+                self.arrived.insert(tag, result);
             }
             Ok(FromDispatcher::Ended { session, reason }) => {
                 self.ends.entry(session).and_modify(|end| *end = Some(reason));
@@ -132,7 +132,7 @@ impl Connection {
         {
             cause.clone_from(reason);
         }
-        Some(result)
+        Some(*result)
     }
 
     pub fn poll(&mut self, tag: u64, timeout: Duration) -> Option<StepResult> {

@@ -52,7 +52,9 @@ impl Slots {
     /// Makes no system call if the value is still the one that was read.
     pub fn replace(&self, slot: u32, old: &SlotBytes, value: &impl Serialize) -> Result<(), SegmentError> {
         let other = |cause: String| SegmentError::Other { name: self.name.clone(), cause };
-        let mut bytes = postcard::to_extend(value, vec![0; HEADER_BYTES]).map_err(|error| other(error.to_string()))?;
+        let mut bytes = Vec::with_capacity(FIRST_READ_BYTES);
+        bytes.extend([0; HEADER_BYTES]);
+        postcard::to_io(value, &mut bytes).map_err(|error| other(error.to_string()))?;
         if bytes.len() > self.slot_bytes {
             return Err(other(format!("a value of {} bytes exceeds the limit of {}", bytes.len(), self.slot_bytes)));
         }

@@ -9,15 +9,17 @@ pub mod output;
 pub mod page;
 pub mod progress;
 pub mod prose;
+pub mod record;
 pub mod style;
 pub mod table;
 pub mod text;
 pub mod units;
 
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use self::page::Page;
+use self::record::RecordRow;
 use crate::client::survey::Unreached;
 pub use crate::system::protocol::ResultCode;
 pub use crate::system::source::timestamp;
@@ -61,6 +63,9 @@ pub struct Report {
     /// The instances that did not answer, and so are missing from the rows.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unreachable: Vec<Unreached>,
+    /// Of a session's step. It becomes JSON only when that is asked for, which takes as long as the step.
+    #[serde(skip)]
+    pub record: Option<Box<RecordRow>>,
     #[serde(skip)]
     pub rows: Option<Rows>,
     /// The error lies in what the user gave, not in the lab.
@@ -109,6 +114,13 @@ impl Report {
 
     /// The JSON object, without its rows.
     pub fn to_json(&self) -> Map<String, Value> {
+        let mut fields = self.json_head();
+        fields.extend(self.record.as_ref().map(|record| ("record".into(), json!(record))));
+        fields
+    }
+
+    /// The JSON object, without the rows and the record, which [`output::write_json`] writes directly.
+    pub fn json_head(&self) -> Map<String, Value> {
         let Ok(Value::Object(mut fields)) = serde_json::to_value(self) else { return Map::new() };
         if !self.unreachable.is_empty() {
             fields.insert("partial".into(), true.into());

@@ -8,10 +8,10 @@ use crate::report::output::{Output, print, to_stdout, write_json};
 use crate::report::{style, text};
 use crate::system::source::printable;
 
-/// The fields of a script line's object, without its rows.
-pub fn line_fields(answered: &Answered) -> Map<String, Value> {
+/// A script line's object, round these fields of its report.
+pub fn line_fields(answered: &Answered, of_report: Map<String, Value>) -> Map<String, Value> {
     let mut fields = Map::from_iter([("line".to_string(), answered.line.into())]);
-    fields.extend(answered.report.to_json());
+    fields.extend(of_report);
     fields.extend(answered.has_expectation.then(|| ("as_expected".to_string(), answered.mismatch.is_none().into())));
     fields.extend(answered.mismatch.clone().map(|mismatch| ("mismatch".to_string(), mismatch.into())));
     fields
@@ -34,7 +34,7 @@ impl Output {
     pub fn answer(self, answered: &Answered, indent: usize) {
         let report = &answered.report;
         if self.json {
-            to_stdout(|| write_json(&line_fields(answered), report));
+            to_stdout(|| write_json(&line_fields(answered, report.json_head()), report));
             return;
         }
         let mut text = [text::findings(report), text::report(report, true), text::warnings(report)].concat();

@@ -134,7 +134,7 @@ pub fn demo(output: Output) -> Result<u8> {
         }
         narrating = line.statement.is_none();
         let Some(answered) = runner.step(line) else { continue };
-        let mut fields = super::echo::line_fields(&answered);
+        let mut fields = super::echo::line_fields(&answered, answered.report.to_json());
         fields.extend(answered.report.rows.iter().map(|rows| ("rows".to_string(), rows.iter().collect())));
         steps.push(Value::Object(fields));
         if !output.json {

@@ -1,14 +1,14 @@
 //! What a session's line gives back, and the report that is made of it.
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::explain::{Explanation, explain};
 use super::hops::{self, Hop};
-use super::record::RecordRow;
 use super::refusal;
 use super::standing::Standing;
 use crate::lock::SessionId;
+use crate::report::record::RecordRow;
 use crate::report::{Fate, Report, style, text, units};
 use crate::system::landscape::Landscape;
 use crate::system::protocol::dialog::{Commitment, Detail, Fates, Outcome, StepResult};
@@ -46,7 +46,7 @@ pub struct StepAnswer {
     pub locks: Vec<ObjectLock>,
     /// The path of the step's last lock request, if it was traced.
     pub hops: Vec<Hop>,
-    pub record: Option<RecordRow>,
+    pub record: Option<Box<RecordRow>>,
     /// The user has asked to see the record.
     pub shows_times: bool,
     /// Only if the step is stepped.
@@ -104,7 +104,7 @@ impl StepAnswer {
         };
         Self {
             hops: hops::hops(&result.trail, landscape),
-            record: result.record.as_ref().map(|record| RecordRow::new(record, landscape)),
+            record: result.record.as_ref().map(|record| Box::new(RecordRow::new(record, landscape))),
             result,
             refusal,
             locks: Vec::new(),
@@ -144,7 +144,7 @@ impl StepAnswer {
             report.picture = hops::diagram(&self.hops);
         }
         if let Some(record) = &self.record {
-            report.fields.insert("record".into(), json!(record));
+            report.record = Some(record.clone());
             if self.shows_times {
                 report.picture += &format!("{}\n", style::dim(record.in_one_line()));
             }
@@ -162,9 +162,8 @@ impl StepAnswer {
             text += &format!("  {} {} {}\n", lock.mode, printable(&lock.name), printable(&lock.argument));
         }
         text.extend(self.refusal.as_ref().map(refusal::show));
-        let mut report = Report { text: Some(text), fields: Default::default(), ..report }
-            .with_fields(json!({ "route": route, "time_ns": time_ns }))
-            .with_fields(&self.refusal);
+        let fields = Map::from_iter([("route".into(), json!(route)), ("time_ns".into(), time_ns.into())]);
+        let mut report = Report { text: Some(text), fields, ..report }.with_fields(&self.refusal);
         if let Detail::Dequeued(count) = self.result.detail {
             report.fields.insert("held".into(), count.into());
         }

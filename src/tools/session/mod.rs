@@ -3,7 +3,6 @@
 pub mod answer;
 pub mod explain;
 pub mod hops;
-pub mod record;
 mod refusal;
 pub mod standing;
 mod stepping;
@@ -17,12 +16,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, bail};
 
 use self::answer::{Answer, ObjectLock, StepAnswer};
-use self::record::RecordRow;
 use self::stepping::Stepping;
 use crate::client::Running;
 use crate::client::front_end::{self, FrontEnd, choose_instance};
 use crate::client::progress::Progress;
 use crate::lock::{Holder, LockRequest};
+use crate::report::record::RecordRow;
 use crate::system::landscape::System;
 use crate::system::lock_objects::{Catalog, mail_address_warning};
 use crate::system::protocol::WorkKind;

@@ -11,10 +11,10 @@ use super::filters;
 use crate::client::Running;
 use crate::client::survey::Survey;
 use crate::report::Format::{Count, Id, Nanos, Text, Time};
+use crate::report::record::RecordRow;
 use crate::report::{Column, Report, units};
 use crate::system::protocol::inquiries;
 use crate::system::protocol::record::{StepRecord, Work};
-use crate::tools::session::record::RecordRow;
 
 #[derive(Clone, Debug, PartialEq, Args)]
 pub struct Arguments {

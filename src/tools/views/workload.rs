@@ -11,11 +11,11 @@ use super::declaration::{ConsolePage, Context, Declaration};
 use super::steps::StepFilter;
 use crate::report::Format::{Bar, Count, Nanos, Text};
 use crate::report::bar::{self, Segment};
+use crate::report::record::UsageFields;
 use crate::report::{Column, Report};
 use crate::system::landscape::Landscape;
 use crate::system::protocol::WorkKind;
 use crate::system::protocol::record::{StepRecord, StepTotals, TimePart};
-use crate::tools::session::record::UsageFields;
 
 #[derive(Clone, Debug, PartialEq, Args)]
 pub struct Arguments {

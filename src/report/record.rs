@@ -1,21 +1,25 @@
 //! A step's record, as answers and views give it.
 
-use serde::Serialize;
+use compact_str::CompactString;
+use serde::{Serialize, Serializer};
 
-use crate::report::{ResultCode, timestamp, units};
+use super::units;
 use crate::system::landscape::Landscape;
+use crate::system::protocol::ResultCode;
 use crate::system::protocol::record::{StepRecord, TimePart, Times, Usage};
+use crate::system::source::timestamp;
 
 #[derive(Clone, Serialize)]
 pub struct RecordRow {
-    time: String,
-    user: String,
-    instance: String,
+    #[serde(rename = "time", serialize_with = "as_timestamp")]
+    time_us: u64,
+    user: CompactString,
+    instance: CompactString,
     work_process: u16,
     #[serde(rename = "type")]
     kind: &'static str,
-    tcode: String,
-    program: String,
+    tcode: CompactString,
+    program: CompactString,
     /// It ran a parallel task.
     task: bool,
     result: ResultCode,
@@ -23,6 +27,10 @@ pub struct RecordRow {
     usage: UsageFields,
     #[serde(skip)]
     times: Times,
+}
+
+fn as_timestamp<S: Serializer>(time_us: &u64, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&timestamp(*time_us))
 }
 
 #[derive(Clone, Serialize)]
@@ -61,13 +69,13 @@ impl From<Usage> for UsageFields {
 impl RecordRow {
     pub fn new(record: &StepRecord, landscape: &Landscape) -> Self {
         Self {
-            time: timestamp(record.time_us),
+            time_us: record.time_us,
             user: record.work.holder.user().into(),
             instance: landscape.name_of(record.instance).into(),
             work_process: record.work_process,
             kind: record.kind.role().abbreviation(),
             tcode: record.work.holder.tcode().into(),
-            program: record.work.program.to_string(),
+            program: record.work.program.clone(),
             task: record.is_task,
             result: record.result,
             usage: record.usage.into(),
