@@ -3,6 +3,7 @@
 use clap::Command;
 
 use crate::report::style;
+use crate::tools::views::View;
 
 /// An example begins with the name of its command.
 const GROUPS: [(&str, &[&str]); 6] = [
@@ -21,27 +22,8 @@ const GROUPS: [(&str, &[&str]); 6] = [
             "abap setup",
         ],
     ),
-    (
-        "Look",
-        &[
-            "status",
-            "instances",
-            "processes --on app1",
-            "queues --waiting",
-            "users",
-            "locks --user alice",
-            "updates",
-            "jobs",
-            "steps",
-            "workload --by user",
-            "traces",
-            "dumps",
-            "sql 'SELECT * FROM kv'",
-            "log",
-            "diagnose",
-        ],
-    ),
-    ("Break", &["fault kill app1", "ha off", "explore my.lab", "verify --seconds 10"]),
+    ("Look", View::EXAMPLES),
+    ("Break and check", &["fault kill app1", "ha off", "diagnose", "explore my.lab", "verify --seconds 10"]),
     (
         "Measure",
         &["trace --on app1", "bench --on app1", "compare", "what-if mass_lock", "load sales", "sweep sales", "claim"],

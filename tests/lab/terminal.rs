@@ -75,7 +75,7 @@ fn a_table_fits_the_terminal_and_stays_whole_in_a_pipe() {
 fn a_newcomer_is_pointed_to_the_right_command() {
     let lab = Lab::new();
     assert_has(all_text(&lab.plain(PROGRAM).output().unwrap()), "Run `enqlab demo`");
-    assert_has(all_text(&lab.output("--help")), "Break:\n  fault kill app1 ");
+    assert_has(all_text(&lab.output("--help")), "Break and check:\n  fault kill app1 ");
     assert_has(all_text(&lab.output("stop --help")), "Example: enqlab stop app1");
     assert_has(all_text(&lab.output("ENSMON pf=x 2")), "`status` shows the replication");
     assert_has(all_text(&lab.output("SM12")), "is not up");

@@ -13,12 +13,17 @@ use crate::system::protocol::control::Cursor;
 
 /// The arguments of a view's command implement this.
 pub trait Declaration {
+    /// For `--help`. It begins with the command's name.
+    const EXAMPLE: &str;
     /// Whether a student's link to the console may use it, as far as it only looks.
     const FOR_STUDENTS: bool;
     const CONSOLE_PAGES: &[ConsolePage];
 
     /// Whether these arguments change nothing. Only then can `--watch` and the console repeat the command.
     fn only_looks(&self) -> bool;
+
+    /// Whether it also answers from the files of a lab that is not up.
+    fn shows_what_is_stored(&self) -> bool;
 
     fn run(&self, context: Context) -> Result<Report>;
 }

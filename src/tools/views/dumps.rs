@@ -74,6 +74,7 @@ struct Row {
 }
 
 impl Declaration for Arguments {
+    const EXAMPLE: &str = "dumps";
     const FOR_STUDENTS: bool = true;
     const CONSOLE_PAGES: &[ConsolePage] = &[ConsolePage {
         filters: &[("user", "User"), ("program", "Program")],
@@ -82,6 +83,10 @@ impl Declaration for Arguments {
     }];
 
     fn only_looks(&self) -> bool {
+        true
+    }
+
+    fn shows_what_is_stored(&self) -> bool {
         true
     }
 

@@ -17,11 +17,16 @@ use crate::system::protocol::enqueue::Route;
 pub struct Arguments {}
 
 impl Declaration for Arguments {
+    const EXAMPLE: &str = "instances";
     const FOR_STUDENTS: bool = true;
     const CONSOLE_PAGES: &[ConsolePage] = &[ConsolePage::plain("instances", "Instances", Some("SM51"), "instances")];
 
     fn only_looks(&self) -> bool {
         true
+    }
+
+    fn shows_what_is_stored(&self) -> bool {
+        false
     }
 
     fn run(&self, Context { running, .. }: Context) -> Result<Report> {

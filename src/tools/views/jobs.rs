@@ -138,6 +138,7 @@ fn row(Job { id, definition, state, runner, started_us, figures, message }: Job)
 }
 
 impl Declaration for Arguments {
+    const EXAMPLE: &str = "jobs";
     const FOR_STUDENTS: bool = true;
     const CONSOLE_PAGES: &[ConsolePage] = &[ConsolePage {
         filters: &[("program", "Program"), ("user", "User")],
@@ -147,6 +148,10 @@ impl Declaration for Arguments {
 
     fn only_looks(&self) -> bool {
         matches!(self.action, None | Some(Action::Log { .. }))
+    }
+
+    fn shows_what_is_stored(&self) -> bool {
+        self.only_looks()
     }
 
     fn run(&self, Context { running, folder, progress, .. }: Context) -> Result<Report> {

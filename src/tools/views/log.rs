@@ -63,12 +63,17 @@ impl Arguments {
 }
 
 impl Declaration for Arguments {
+    const EXAMPLE: &str = "log";
     const FOR_STUDENTS: bool = true;
     const CONSOLE_PAGES: &[ConsolePage] =
         &[ConsolePage { filters: &[("grep", "Text")], ..ConsolePage::plain("log", "System log", Some("SM21"), "log") }];
 
     fn only_looks(&self) -> bool {
         true
+    }
+
+    fn shows_what_is_stored(&self) -> bool {
+        !self.follow
     }
 
     fn run(&self, Context { running, bookmarks, .. }: Context) -> Result<Report> {

@@ -35,6 +35,8 @@ macro_rules! views {
         }
 
         impl View {
+            pub const EXAMPLES: &[&str] = &[$(<$arguments>::EXAMPLE),*];
+
             pub fn run(&self, context: Context) -> Result<Report> {
                 match self {
                     $(Self::$name(arguments) => arguments.run(context),)*
@@ -44,6 +46,12 @@ macro_rules! views {
             pub fn only_looks(&self) -> bool {
                 match self {
                     $(Self::$name(arguments) => arguments.only_looks(),)*
+                }
+            }
+
+            pub fn shows_what_is_stored(&self) -> bool {
+                match self {
+                    $(Self::$name(arguments) => arguments.shows_what_is_stored(),)*
                 }
             }
 
@@ -60,7 +68,7 @@ macro_rules! views {
     };
 }
 
-// In the order of the console's pages.
+// In the order of `--help` and of the console's pages.
 views! {
     /// List every running process of the lab
     Status(status::Arguments),
@@ -101,16 +109,4 @@ views! {
     /// Show the system log
     #[command(visible_alias = "sm21", alias = "SM21")]
     Log(log::Arguments),
-}
-
-impl View {
-    /// Whether it also answers from the files of a lab that is not up.
-    pub fn shows_what_is_stored(&self) -> bool {
-        match self {
-            Self::Log(arguments) => !arguments.follow,
-            Self::Locks(arguments) => arguments.shows_what_is_stored(),
-            Self::Dumps(_) | Self::Updates(_) | Self::Jobs(_) | Self::Sql(_) => self.only_looks(),
-            _ => false,
-        }
-    }
 }

@@ -28,6 +28,7 @@ pub struct Arguments {
 }
 
 impl Declaration for Arguments {
+    const EXAMPLE: &str = "processes --on app1";
     const FOR_STUDENTS: bool = true;
     const CONSOLE_PAGES: &[ConsolePage] = &[ConsolePage {
         filters: &[("user", "User")],
@@ -36,6 +37,10 @@ impl Declaration for Arguments {
 
     fn only_looks(&self) -> bool {
         true
+    }
+
+    fn shows_what_is_stored(&self) -> bool {
+        false
     }
 
     fn run(&self, Context { running, .. }: Context) -> Result<Report> {

@@ -33,6 +33,7 @@ pub struct Arguments {
 }
 
 impl Declaration for Arguments {
+    const EXAMPLE: &str = "queues --waiting";
     const FOR_STUDENTS: bool = true;
     const CONSOLE_PAGES: &[ConsolePage] = &[
         ConsolePage::plain("queues", "Queues", Some("DPMON"), "queues"),
@@ -44,6 +45,10 @@ impl Declaration for Arguments {
 
     fn only_looks(&self) -> bool {
         true
+    }
+
+    fn shows_what_is_stored(&self) -> bool {
+        false
     }
 
     fn run(&self, Context { running, .. }: Context) -> Result<Report> {

@@ -19,10 +19,15 @@ pub struct Arguments {
 }
 
 impl Declaration for Arguments {
+    const EXAMPLE: &str = "sql 'SELECT * FROM kv'";
     const FOR_STUDENTS: bool = false;
     const CONSOLE_PAGES: &[ConsolePage] = &[];
 
     fn only_looks(&self) -> bool {
+        true
+    }
+
+    fn shows_what_is_stored(&self) -> bool {
         true
     }
 

@@ -19,11 +19,16 @@ use crate::tools::lab::faults;
 pub struct Arguments {}
 
 impl Declaration for Arguments {
+    const EXAMPLE: &str = "status";
     const FOR_STUDENTS: bool = true;
     const CONSOLE_PAGES: &[ConsolePage] = &[];
 
     fn only_looks(&self) -> bool {
         true
+    }
+
+    fn shows_what_is_stored(&self) -> bool {
+        false
     }
 
     fn run(&self, Context { running, .. }: Context) -> Result<Report> {

@@ -51,6 +51,7 @@ pub struct StepFilter {
 }
 
 impl Declaration for Arguments {
+    const EXAMPLE: &str = "steps";
     const FOR_STUDENTS: bool = true;
     const CONSOLE_PAGES: &[ConsolePage] = &[ConsolePage {
         filters: &[("user", "User"), ("program", "Program")],
@@ -59,6 +60,10 @@ impl Declaration for Arguments {
 
     fn only_looks(&self) -> bool {
         true
+    }
+
+    fn shows_what_is_stored(&self) -> bool {
+        false
     }
 
     fn run(&self, Context { running, .. }: Context) -> Result<Report> {

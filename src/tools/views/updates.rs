@@ -69,6 +69,7 @@ pub struct Choice {
 }
 
 impl Declaration for Arguments {
+    const EXAMPLE: &str = "updates";
     const FOR_STUDENTS: bool = true;
     const CONSOLE_PAGES: &[ConsolePage] = &[ConsolePage {
         filters: &[("user", "User")],
@@ -78,6 +79,10 @@ impl Declaration for Arguments {
 
     fn only_looks(&self) -> bool {
         matches!(self.action, None | Some(Action::Show { .. }))
+    }
+
+    fn shows_what_is_stored(&self) -> bool {
+        self.only_looks()
     }
 
     fn run(&self, Context { running, .. }: Context) -> Result<Report> {

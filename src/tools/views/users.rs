@@ -58,12 +58,17 @@ pub enum Action {
 }
 
 impl Declaration for Arguments {
+    const EXAMPLE: &str = "users";
     const FOR_STUDENTS: bool = true;
     const CONSOLE_PAGES: &[ConsolePage] =
         &[ConsolePage { filters: &[("user", "User")], ..ConsolePage::plain("users", "Users", Some("SM04"), "users") }];
 
     fn only_looks(&self) -> bool {
         self.action.is_none()
+    }
+
+    fn shows_what_is_stored(&self) -> bool {
+        false
     }
 
     fn run(&self, Context { running, progress, .. }: Context) -> Result<Report> {

@@ -106,6 +106,7 @@ struct Row {
 }
 
 impl Declaration for Arguments {
+    const EXAMPLE: &str = "workload --by user";
     const FOR_STUDENTS: bool = true;
     const CONSOLE_PAGES: &[ConsolePage] = &[ConsolePage {
         filters: &[("user", "User"), ("program", "Program")],
@@ -115,6 +116,10 @@ impl Declaration for Arguments {
 
     fn only_looks(&self) -> bool {
         true
+    }
+
+    fn shows_what_is_stored(&self) -> bool {
+        false
     }
 
     fn run(&self, Context { running, .. }: Context) -> Result<Report> {

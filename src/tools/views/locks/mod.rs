@@ -46,6 +46,7 @@ pub struct Arguments {
 }
 
 impl Declaration for Arguments {
+    const EXAMPLE: &str = "locks --user alice";
     const FOR_STUDENTS: bool = true;
     const CONSOLE_PAGES: &[ConsolePage] = &[
         ConsolePage {
@@ -68,20 +69,20 @@ impl Declaration for Arguments {
         }
     }
 
-    fn run(&self, Context { running, progress, .. }: Context) -> Result<Report> {
-        run(&running, self, progress)
-    }
-}
-
-impl Arguments {
     /// The backup file and the history outlast the table.
-    pub fn shows_what_is_stored(&self) -> bool {
+    fn shows_what_is_stored(&self) -> bool {
         match &self.action {
             None => self.selection.backup,
             Some(action) => matches!(action, Action::History(history) if history.switch.is_none()),
         }
     }
 
+    fn run(&self, Context { running, progress, .. }: Context) -> Result<Report> {
+        run(&running, self, progress)
+    }
+}
+
+impl Arguments {
     /// Whether the command does nothing unless [`Progress::confirm`] says yes.
     pub fn asks_first(&self) -> bool {
         matches!(&self.action, Some(Action::Delete(delete)) if !delete.yes)

@@ -56,6 +56,7 @@ struct Show {
 }
 
 impl Declaration for Arguments {
+    const EXAMPLE: &str = "traces";
     const FOR_STUDENTS: bool = true;
     const CONSOLE_PAGES: &[ConsolePage] = &[ConsolePage {
         filters: &[("user", "User")],
@@ -65,6 +66,10 @@ impl Declaration for Arguments {
 
     fn only_looks(&self) -> bool {
         !matches!(self.action, Some(Action::Show(Show { chrome: Some(_), .. })))
+    }
+
+    fn shows_what_is_stored(&self) -> bool {
+        false
     }
 
     fn run(&self, Context { running, .. }: Context) -> Result<Report> {
