@@ -32,6 +32,7 @@ test("a lab starts, two users collide, a lock is deleted, a host dies, and a les
     await see(".held", "ALICE");
     await click("[data-key=bob] .verbs .primary");
     await page.waitForSelector(".overlay .leg");
+    await see("[data-key=bob]", "locked by ALICE");
     await page.reload();
     await see("[data-key=bob]", "locked by ALICE");
     await click("a[href='#locks']");
