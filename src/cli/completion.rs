@@ -1,5 +1,6 @@
 //! Completion in the user's shell, which asks this program for the candidates at each Tab.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::PathBuf;
 
@@ -11,7 +12,7 @@ use clap_complete::env::{CompleteEnv, Shells};
 use super::manual::definitions;
 use crate::client::Lab;
 use crate::server::work_process::programs::Library;
-use crate::system::landscape::{BUNDLED, System};
+use crate::system::landscape::{BUNDLED, Instance, System};
 use crate::tools::lessons;
 use crate::tools::measure::workload;
 use crate::tools::options::lab_from_environment;
@@ -69,14 +70,17 @@ fn landscapes() -> Vec<String> {
 }
 
 fn hosts() -> Vec<String> {
-    let instances = system().into_iter().flat_map(|system| system.landscape.instances);
-    let hosts: std::collections::BTreeSet<_> = instances.map(|instance| instance.host.name).collect();
-    hosts.into_iter().collect()
+    names_of_instances(|instance| vec![instance.host.name])
 }
 
+/// A host's name also stands for its instance.
 fn instances() -> Vec<String> {
+    names_of_instances(|instance| vec![instance.name, instance.host.name])
+}
+
+fn names_of_instances(names: fn(Instance) -> Vec<String>) -> Vec<String> {
     let instances = system().into_iter().flat_map(|system| system.landscape.instances);
-    instances.map(|instance| instance.name).chain(hosts()).collect()
+    BTreeSet::from_iter(instances.flat_map(names)).into_iter().collect()
 }
 
 fn lesson_names() -> Vec<String> {

@@ -8,6 +8,7 @@ pub use armed::*;
 #[inline(always)]
 pub fn reach(_name: &str) {}
 
+/// Whether a test has switched this protection off, to show that its checks notice.
 #[cfg(not(feature = "failpoints"))]
 #[inline(always)]
 pub fn is_planted(_fault: &str) -> bool {

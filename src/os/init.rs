@@ -2,12 +2,13 @@
 
 use std::io;
 
-use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::signal::{Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 
 use super::process::{Forked, fork};
+use super::signals::requests_to_end;
 
 /// How the process that did the work has ended.
 pub struct Ended {
@@ -23,7 +24,7 @@ pub fn supervise_if_first() -> io::Result<Option<Ended>> {
     if std::process::id() != 1 {
         return Ok(None);
     }
-    let awaited = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]);
+    let awaited = requests_to_end() | Signal::SIGCHLD;
     awaited.thread_block()?;
     let Forked::Parent { child } = fork()? else { return Ok(None) };
     let (child, signals) = (Pid::from_raw(child as i32), SignalFd::with_flags(&awaited, SfdFlags::SFD_CLOEXEC)?);

@@ -44,12 +44,12 @@ impl Database {
             && !self.is_fenced(life)?
         {
             match self.raise_fence(life, committer.ask_life) {
-                // That shows again below, after what the record has to say.
+                // Lost locks are detected again below. An error from writing the record comes before that.
                 Ok(()) | Err(Failure::LocksLost) => {}
                 Err(failure) => return Err(failure),
             }
         }
-        // V1's locks go next, so its end must be on disk. A V2 that wrote nothing would just run again.
+        // V1's locks are released after its commit, so that must be synced. A V2 that wrote nothing can run again.
         let is_v2 = matches!(commit.record(), Record::PartDone { part: Part::V2, .. });
         self.share_commit_lock(if is_v2 { Lazy } else { Synced })?;
         match commit.record() {
@@ -58,7 +58,10 @@ impl Database {
             &Record::PartDone { id, part } => self.note_part_done(id, part)?,
         }
         match commit.life() {
-            Some(life) if self.has_row_locks() => _ = self.is_fence_behind(life, committer.ask_life)?,
+            Some(life) if self.has_row_locks() => {
+                // Only the error counts, which says that the locks are lost. The fence was raised above.
+                self.is_fence_behind(life, committer.ask_life)?;
+            }
             Some(life) => self.move_fence(life, committer.ask_life)?,
             None => {}
         }

@@ -40,7 +40,8 @@ impl Servers {
 
     /// Gives the servers that have just missed their ping, and those to ping now.
     pub fn next_round_of_pings(&mut self) -> (Vec<InstanceId>, Vec<InstanceId>) {
-        let missed = self.pinged.iter().copied().filter(|&instance| self.silent.insert(instance)).collect();
+        let missed = self.pinged.difference(&self.silent).copied().collect();
+        self.silent.extend(&self.pinged);
         self.pinged.append(&mut self.unconfirmed);
         (missed, self.pinged.iter().copied().collect())
     }

@@ -144,7 +144,8 @@ fn end_if_interrupted(session: &mut Session, result: &mut StepResult) {
 /// `fates` and `undelivered` are those of the step so far.
 fn aborted(session: &SessionRef, cause: &str, fates: Fates, mut undelivered: Vec<Cleanup>) -> Done {
     let mut result = StepResult::ending_session(Outcome::SystemFailure(format!("the session was aborted: {cause}")));
-    result.fates = Fates { rolled_back: result.fates.rolled_back, ..fates };
+    result.fates.commits = fates.commits;
+    result.fates.in_doubt = fates.in_doubt;
     undelivered.push(Cleanup::EndSession { session: session.clone(), cause: Cause::WorkProcessDied, died: None });
     Done::Step { result: Box::new(result), undelivered }
 }

@@ -216,7 +216,7 @@ fn fail(
     }
     kernel.meter.set_result(ResultCode::UpdateFailed);
     let (holder, user) = (request.caller.holder.clone(), request.caller.holder.user().into());
-    // Whoever steps an update sees its end.
+    // A stepped update reports its failure in its own answer.
     if !kernel.stepper.is_stepping() {
         let notice = UpdateNotice { id: request.id, part, holder, cause: format!("{message:.NOTICE_CHARS$}") };
         kernel.send_to(request.id.session.instance(), Cargo::UpdateFailed(Box::new(notice)));

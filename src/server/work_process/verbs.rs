@@ -118,13 +118,13 @@ fn timed(session: &mut Session, request: impl FnOnce(&mut Session) -> Outcome) -
     StepResult { route_and_time_ns, trail: client.trail.clone(), ..outcome.into() }
 }
 
-/// A session's verb, in its turn.
+/// While a session is stepped, waits for the user's `step` before the verb's call.
 #[cold]
 fn perform_in_turn(session: &mut Session, step: Step) -> StepResult {
     let kernel = session.kernel.clone();
     let performed = match &step {
         Step::Lock(LockAction { direction: Direction::Enqueue, collect: false, .. }, _) | Step::Flush { .. } => {
-            request(session, step)
+            request_in_turn(session, step)
         }
         _ => match call_of(&step) {
             Some(call) => {
@@ -139,7 +139,7 @@ fn perform_in_turn(session: &mut Session, step: Step) -> StepResult {
 }
 
 /// To ask again for what was just refused is to wait for it, as the option `wait` does.
-fn request(session: &mut Session, mut step: Step) -> Result<StepResult, String> {
+fn request_in_turn(session: &mut Session, mut step: Step) -> Result<StepResult, String> {
     let (kernel, call) = (session.kernel.clone(), call_of(&step).unwrap_or_default());
     let mut waits = false;
     if let Step::Lock(LockAction { options, .. }, _) | Step::Flush { options } = &mut step {

@@ -220,11 +220,16 @@ impl Scheduler {
     }
 
     pub(super) fn note_failed_update(&mut self, UpdateNotice { id, part, holder, cause }: &UpdateNotice) {
-        let awaited = self.sessions.get_mut(id.session).map(|session| &mut session.awaited_update);
-        if awaited.and_then(|awaited| awaited.take_if(|awaited| awaited == id && *part == Part::V1)).is_none() {
-            let what = if *part == Part::V1 { "your update" } else { "the V2 part of your update" };
-            self.notices.add(holder, format!("{what} {id} has failed, and `updates` lists it: {cause}"));
+        if let Some(session) = self.sessions.get_mut(id.session)
+            && session.awaited_update == Some(*id)
+            && *part == Part::V1
+        {
+            // The answer to its `commit wait` tells of the failure.
+            session.awaited_update = None;
+            return;
         }
+        let what = if *part == Part::V1 { "your update" } else { "the V2 part of your update" };
+        self.notices.add(holder, format!("{what} {id} has failed, and `updates` lists it: {cause}"));
     }
 
     pub(super) fn update_activity(&self) -> Vec<Activity> {

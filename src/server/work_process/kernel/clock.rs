@@ -36,7 +36,7 @@ impl RunningQuota {
 
 pub struct AssignmentClock {
     settings: RefCell<Settings>,
-    task_began: Cell<Instant>,
+    began: Cell<Instant>,
     time_limit: Cell<TimeLimit>,
     quota: RefCell<Option<RunningQuota>>,
     /// The quota that this assignment has used up.
@@ -47,7 +47,7 @@ impl AssignmentClock {
     pub fn new(settings: Settings) -> Self {
         Self {
             settings: settings.into(),
-            task_began: Instant::now().into(),
+            began: Instant::now().into(),
             time_limit: TimeLimit::None.into(),
             quota: None.into(),
             spent_quota: None.into(),
@@ -63,7 +63,7 @@ impl AssignmentClock {
         self.quota.take();
         self.spent_quota.take();
         Interruptible::clear();
-        self.task_began.set(Instant::now());
+        self.began.set(Instant::now());
         self.time_limit.set(time_limit);
     }
 
@@ -71,9 +71,9 @@ impl AssignmentClock {
     pub fn restart(&self) -> bool {
         let is_limited =
             matches!(self.time_limit.get(), TimeLimit::Step) && self.settings.borrow().max_run_time.is_some();
-        let restarts = is_limited && self.task_began.get().elapsed() >= RESTART_AFTER && Interruptible::check().is_ok();
+        let restarts = is_limited && self.began.get().elapsed() >= RESTART_AFTER && Interruptible::check().is_ok();
         if restarts {
-            self.task_began.set(Instant::now());
+            self.began.set(Instant::now());
         }
         restarts
     }
@@ -114,7 +114,7 @@ impl AssignmentClock {
             return Some(format!("the session's quota of update time, {quota:?}, was exceeded"));
         }
         // The dispatcher's clock for this assignment started a moment earlier.
-        let ran = self.task_began.get().elapsed() + Duration::from_millis(200);
+        let ran = self.began.get().elapsed() + Duration::from_millis(200);
         let settings = self.settings.borrow();
         let (parameter, limit) = match self.time_limit.get() {
             TimeLimit::None => ("", None),

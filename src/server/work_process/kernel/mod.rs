@@ -37,7 +37,7 @@ use crate::system::protocol::update::UpdateTask;
 use crate::system::protocol::work_process::HoldReason;
 
 pub struct Kernel {
-    /// As it was at the process's start, like the next.
+    /// `system` and `instance` are as they were at the process's start. [`Self::settings`] has the present values.
     pub system: Rc<System>,
     pub instance: Instance,
     /// With the instances that have joined and the values that have changed since.
@@ -92,11 +92,12 @@ impl Kernel {
         }
     }
 
-    /// It must be dropped before the step rolls out, like the next.
+    /// The guard must be dropped before the step rolls out.
     pub fn landscape(&self) -> Ref<'_, Landscape> {
         Ref::map(self.current.borrow(), |system| &system.landscape)
     }
 
+    /// The guard must be dropped before the step rolls out.
     pub fn settings(&self) -> Ref<'_, Settings> {
         Ref::map(self.landscape(), |landscape| &landscape.instances[usize::from(self.instance.id.0)].settings)
     }
@@ -141,7 +142,7 @@ impl Kernel {
         self.dispatcher.tell(&ToDispatcher::Relay(Envelope::untraced(self.instance.id, instance, cargo)));
     }
 
-    /// For a task whose end will not take them along.
+    /// Sends cleanups to the dispatcher now, where the message that ends the assignment cannot carry them.
     pub fn pass_on(&self, cleanups: &mut Vec<Cleanup>) {
         for cleanup in cleanups.drain(..) {
             self.dispatcher.tell(&ToDispatcher::Cleanup(cleanup));
