@@ -27,6 +27,7 @@ fn held_locks_are_really_held_and_collide_with_no_probe() {
     lab.script("locks stats => ok entries_high=3401 entries_now=0 enqueue_rejects=0");
     lab.fails("bench --held 1000000", 1, "--set enque/table_size=1077MB");
     lab.fails("bench --clients 0", 2, "--clients");
+    assert_has(&lab.ok("bench --on ci --pairs 1 --own 5")["warnings"], "--own is only for --request dequeue-all");
 }
 
 #[test]

@@ -45,12 +45,16 @@ pub struct Arguments {
     /// With `--request shared`: the other sessions that hold its key [default: 200]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=40_000))]
     sharers: Option<u32>,
-    /// With `--request dequeue-all`: the locks that each one releases
-    #[arg(long, value_name = "N", default_value_t = 100, value_parser = value_parser!(u32).range(1..))]
-    own: u32,
+    /// With `--request dequeue-all`: the locks that each one releases [default: 100]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    own: Option<u32>,
 }
 
 impl Arguments {
+    fn own(&self) -> u32 {
+        self.own.unwrap_or(100)
+    }
+
     fn sharers(&self) -> Option<u32> {
         (self.request == Request::Shared).then(|| self.sharers.unwrap_or(200))
     }
@@ -120,7 +124,7 @@ fn measure(
 ) -> Result<Vec<Figures>> {
     let (experiment, is_step, sessions) =
         (&arguments.experiment, arguments.request == Request::Step, arguments.sessions());
-    let entries = experiment.entries(if arguments.request == Request::DequeueAll { arguments.own } else { 1 });
+    let entries = experiment.entries(if arguments.request == Request::DequeueAll { arguments.own() } else { 1 });
     let entries = entries + if is_step { instances.len() as u64 * u64::from(sessions) } else { 0 };
     let entries = entries + u64::from(arguments.sharers().unwrap_or(0));
     if entries > experiment.clients.into() {
@@ -149,7 +153,7 @@ fn measure(
         Request::Shared => PairShape::Shared,
         Request::Trailing => PairShape::TrailingWildcards,
         Request::Leading => PairShape::LeadingWildcards,
-        Request::DequeueAll => PairShape::DequeueAll(arguments.own),
+        Request::DequeueAll => PairShape::DequeueAll(arguments.own()),
     };
     let (time, longest) = match arguments.pairs {
         Some(_) => (LONG_SLICE, LONG_SLICE),
@@ -187,7 +191,7 @@ fn report(running: &Running, instances: &[&Instance], figures: Vec<Figures>, arg
     let rows: Vec<Row> = instances.iter().zip(&figures).map(row).collect();
     let mut message = match arguments.request {
         Request::DequeueAll => {
-            format!("Each time is for one dequeue-all of {} locks, in the work process.", arguments.own)
+            format!("Each time is for one dequeue-all of {} locks, in the work process.", arguments.own())
         }
         Request::Commit => {
             "Each time is for a lock, an empty update module and `commit wait`, in the work process.".into()
@@ -207,6 +211,10 @@ fn report(running: &Running, instances: &[&Instance], figures: Vec<Figures>, arg
         );
     }
     let mut report = Report::done(message);
+    // Not an error, since released versions accept it.
+    if arguments.own.is_some() && arguments.request != Request::DequeueAll {
+        report.warnings.push("--own is only for --request dequeue-all, and was left out".into());
+    }
     report.warnings.extend(instances.iter().filter_map(|instance| Some(delay(instance)?.1)));
     report.warnings.extend(instances.iter().filter_map(|instance| probes::too_few_processes(instance, clients)));
     report.warnings.extend(probes::caveats(figures));
