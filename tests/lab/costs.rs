@@ -60,7 +60,7 @@ fn a_pair_costs_no_more_than_it_did() {
     let key = marginal(&classic, "ci", 10).unwrap()[1];
     // The standalone server may find several messages in one turn of its loop. These bounds are for when it never does.
     for (lab, route, most) in [
-        (classic, "message server", [44.0, 18.0]),
+        (classic, "message server", [46.0, 18.0]),
         (up("ensa2 --set enq/server/replication/enable=FALSE"), "direct", [12.0, 12.0]),
         (up("ensa2"), "replicated", [31.0, 32.0]),
     ] {

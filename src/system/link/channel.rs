@@ -1,24 +1,24 @@
 //! The blocking end of a link, for a process or thread that does one thing at a time.
 
-use std::io::{self, PipeWriter, Read, Write};
+use std::io;
 use std::net::{Ipv4Addr, SocketAddrV4};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, ppoll};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use socket2::Socket;
 
 use super::handshake::{Handshake, Side};
+use super::stream::Stream;
 use super::{LinkError, frame, socket};
 use crate::system::landscape::Secret;
 
 const READ_BYTES: usize = 2048;
 
 pub struct Channel {
-    socket: Socket,
-    /// A child sends through this, and only receives through its socket. See [`super::Hub::pair`].
-    pipe: Option<PipeWriter>,
+    stream: Stream,
     /// The bytes up to `filled` are received and not yet decoded.
     inbox: Vec<u8>,
     filled: usize,
@@ -28,12 +28,8 @@ pub struct Channel {
 }
 
 impl Channel {
-    pub(super) fn over(socket: Socket, received: Vec<u8>) -> Self {
-        Self { socket, pipe: None, filled: received.len(), inbox: received, outbox: Vec::new(), timeout: None }
-    }
-
-    pub(super) fn of_child(socket: Socket, pipe: PipeWriter) -> Self {
-        Self { pipe: Some(pipe), ..Self::over(socket, Vec::new()) }
+    pub(super) fn over(stream: Stream, received: Vec<u8>) -> Self {
+        Self { stream, filled: received.len(), inbox: received, outbox: Vec::new(), timeout: None }
     }
 
     /// Connects and shakes hands. `timeout` bounds each step of that, and every later send.
@@ -51,7 +47,7 @@ impl Channel {
         let socket = socket::caller(source, address)?;
         socket.connect_timeout(&address.into(), timeout)?;
         socket.set_write_timeout(Some(timeout))?;
-        let mut channel = Self::over(socket, Vec::new());
+        let mut channel = Self::over(Stream::Socket(socket), Vec::new());
         let mut handshake = Handshake::new(Side::Caller, secret, address)?;
         let mut next = handshake.opening();
         while let Some(greeting) = next {
@@ -63,18 +59,15 @@ impl Channel {
 
     /// A second end on the same connection. The two must not send at the same time.
     pub fn duplicate(&self) -> Result<Self, LinkError> {
-        Ok(Self::over(self.socket.try_clone()?, Vec::new()))
+        Ok(Self::over(self.stream.try_clone()?, Vec::new()))
     }
 
     pub fn send(&mut self, message: &impl Serialize) -> Result<(), LinkError> {
         self.outbox.clear();
         frame::encode(message, &mut self.outbox)?;
-        if let Some(pipe) = &mut self.pipe {
-            return Ok(pipe.write_all(&self.outbox)?);
-        }
         let mut rest = &self.outbox[..];
         while !rest.is_empty() {
-            match self.socket.send_with_flags(rest, libc::MSG_NOSIGNAL) {
+            match self.stream.write(rest) {
                 Ok(sent) => rest = &rest[sent..],
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => return Err(error.into()),
@@ -127,14 +120,26 @@ impl Channel {
     fn fill(&mut self, timeout: Option<Duration>) -> Result<(), LinkError> {
         // A timeout of zero would mean none. A process that was paused still gets one look.
         let timeout = timeout.map(|timeout| timeout.max(Duration::from_micros(1)));
-        if timeout != self.timeout {
-            self.socket.set_read_timeout(timeout)?;
-            self.timeout = timeout;
+        match (self.stream.socket(), timeout) {
+            (Some(socket), _) if timeout != self.timeout => {
+                socket.set_read_timeout(timeout)?;
+                self.timeout = timeout;
+            }
+            // A pipe has no timeout of its own.
+            (None, Some(timeout)) => {
+                match ppoll(&mut [PollFd::new(self.stream.incoming(), PollFlags::POLLIN)], Some(timeout.into()), None) {
+                    Ok(0) => return Err(LinkError::TimedOut),
+                    Ok(_) => {}
+                    Err(Errno::EINTR) => return Ok(()),
+                    Err(error) => return Err(io::Error::from(error).into()),
+                }
+            }
+            _ => {}
         }
         if self.filled == self.inbox.len() {
             self.inbox.resize((2 * self.filled).max(READ_BYTES), 0);
         }
-        match self.socket.read(&mut self.inbox[self.filled..]) {
+        match self.stream.read(&mut self.inbox[self.filled..]) {
             Ok(0) => return Err(LinkError::Closed),
             Ok(read) => self.filled += read,
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
@@ -149,14 +154,8 @@ impl Channel {
     }
 }
 
-impl AsRawFd for Channel {
-    fn as_raw_fd(&self) -> RawFd {
-        self.socket.as_raw_fd()
-    }
-}
-
 impl AsFd for Channel {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.socket.as_fd()
+        self.stream.incoming()
     }
 }

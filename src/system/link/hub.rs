@@ -1,22 +1,22 @@
 //! Many links in one thread. Nothing here blocks, and a peer's fault costs its own link only.
 
 use std::collections::VecDeque;
-use std::io::{self, PipeReader, Read};
+use std::io;
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::{Duration, Instant};
 
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
-use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use slab::Slab;
-use socket2::{Domain, Socket, Type};
+use socket2::Socket;
 
 use super::alarm::Alarm;
 use super::faults::{Direction, Network, Path};
 use super::handshake::{Greeting, Handshake, Side};
+use super::stream::Stream;
 use super::{Channel, LinkError, frame, socket};
 use crate::system::landscape::Secret;
 
@@ -61,9 +61,7 @@ pub enum HubEvent<M> {
 }
 
 struct Link {
-    socket: Socket,
-    /// A child's messages come through this, and not through the socket.
-    pipe: Option<PipeReader>,
+    stream: Stream,
     generation: u32,
     handshake: Option<Box<Handshake>>,
     /// Whether the hub's user knows this link, and so must hear of its end.
@@ -73,15 +71,6 @@ struct Link {
     wants_writable: bool,
     /// Only where injected faults apply.
     path: Option<Box<Path>>,
-}
-
-impl Link {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match &mut self.pipe {
-            Some(pipe) => pipe.read(buffer),
-            None => self.socket.read(buffer),
-        }
-    }
 }
 
 pub struct Hub {
@@ -170,7 +159,7 @@ impl Hub {
         }
         let handshake = Handshake::new(Side::Caller, &self.secret, address)?;
         let opening = handshake.opening();
-        let id = self.add(socket, Some(handshake), true)?;
+        let id = self.add(Stream::Socket(socket), Some(handshake), true)?;
         if let Some(greeting) = opening {
             self.send(id, &greeting);
         }
@@ -178,30 +167,20 @@ impl Hub {
     }
 
     /// A link to a child that is about to be forked. It needs no handshake.
-    ///
-    /// The child sends through a pipe. On one Unix socket for both directions, Linux would wake the child from its
-    /// read whenever the parent reads, which costs two context switches for each message.
     pub fn pair(&mut self) -> io::Result<(LinkId, Channel)> {
-        let (ours, theirs) = Socket::pair(Domain::UNIX, Type::STREAM, None)?;
-        let (reader, writer) = io::pipe()?;
-        fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-        let id = self.add(ours, None, true)?;
-        self.register(reader.as_raw_fd(), Token(id.slot as usize)).inspect_err(|_| self.close(id))?;
-        self.links[id.slot as usize].pipe = Some(reader);
-        Ok((id, Channel::of_child(theirs, writer)))
+        let (ours, theirs) = Stream::pair()?;
+        Ok((self.add(ours, None, true)?, Channel::over(theirs, Vec::new())))
     }
 
-    fn add(&mut self, socket: Socket, handshake: Option<Handshake>, announced: bool) -> io::Result<LinkId> {
-        socket.set_nonblocking(true)?;
+    fn add(&mut self, stream: Stream, handshake: Option<Handshake>, announced: bool) -> io::Result<LinkId> {
         self.generation = self.generation.wrapping_add(1);
         let id = LinkId { slot: self.links.vacant_key() as u32, generation: self.generation };
-        self.register(socket.as_raw_fd(), Token(id.slot as usize))?;
+        stream.register(self.poll.registry(), Token(id.slot as usize))?;
         if handshake.is_some() {
             self.strangers.push_back((Instant::now() + HANDSHAKE_TIMEOUT, id));
         }
         self.links.insert(Link {
-            socket,
-            pipe: None,
+            stream,
             generation: id.generation,
             handshake: handshake.map(Box::new),
             announced,
@@ -220,10 +199,7 @@ impl Hub {
     fn remove(&mut self, id: LinkId) -> Option<Link> {
         self.link(id)?;
         let link = self.links.remove(id.slot as usize);
-        // Closing is not enough: a child that was just forked may still have the descriptor.
-        for descriptor in link.pipe.iter().map(AsRawFd::as_raw_fd).chain([link.socket.as_raw_fd()]) {
-            let _ = self.poll.registry().deregister(&mut SourceFd(&descriptor));
-        }
+        link.stream.deregister(self.poll.registry());
         if link.handshake.is_some() {
             self.strangers.retain(|(_, stranger)| *stranger != id);
         }
@@ -238,9 +214,10 @@ impl Hub {
     /// Hands a link over to a thread.
     pub fn detach(&mut self, id: LinkId, send_timeout: Duration) -> Option<Channel> {
         let link = self.remove(id)?;
-        link.socket.set_nonblocking(false).ok()?;
-        link.socket.set_write_timeout(Some(send_timeout)).ok()?;
-        Some(Channel::over(link.socket, link.inbox))
+        let socket = link.stream.socket()?;
+        socket.set_nonblocking(false).ok()?;
+        socket.set_write_timeout(Some(send_timeout)).ok()?;
+        Some(Channel::over(link.stream, link.inbox))
     }
 
     /// A failure shows as a later `Closed`.
@@ -313,7 +290,7 @@ impl Hub {
         let Some(link) = self.link(id) else { return };
         let mut sent = 0;
         while sent < link.outbox.len() {
-            match link.socket.send_with_flags(&link.outbox[sent..], libc::MSG_NOSIGNAL) {
+            match link.stream.write(&link.outbox[sent..]) {
                 Ok(more) => sent += more,
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
                 Err(error) => return self.fail(id, &error.into()),
@@ -323,12 +300,8 @@ impl Hub {
         // Asking for writability all the time would wake this process whenever its peer reads.
         if link.wants_writable == link.outbox.is_empty() {
             link.wants_writable = !link.wants_writable;
-            let interest =
-                if link.wants_writable { Interest::READABLE | Interest::WRITABLE } else { Interest::READABLE };
-            let descriptor = link.socket.as_raw_fd();
-            if let Err(error) =
-                self.poll.registry().reregister(&mut SourceFd(&descriptor), Token(id.slot as usize), interest)
-            {
+            let Link { stream, wants_writable, .. } = &self.links[id.slot as usize];
+            if let Err(error) = stream.watch_writable(self.poll.registry(), Token(id.slot as usize), *wants_writable) {
                 self.fail(id, &error.into());
             }
         }
@@ -348,11 +321,11 @@ impl Hub {
     /// Lets both ends know why a handshake has failed.
     #[cold]
     fn refuse(&mut self, link: &Link, error: &LinkError) {
-        let Some(greeting) = Greeting::refusal(error) else { return };
+        let (Some(greeting), Some(socket)) = (Greeting::refusal(error), link.stream.socket()) else { return };
         let mut bytes = Vec::new();
-        let peer = link.socket.peer_addr().ok().and_then(|peer| peer.as_socket_ipv4());
+        let peer = socket.peer_addr().ok().and_then(|peer| peer.as_socket_ipv4());
         if !link.announced && frame::encode(&greeting, &mut bytes).is_ok() {
-            let _ = link.socket.send_with_flags(&bytes, libc::MSG_NOSIGNAL);
+            let _ = socket.send_with_flags(&bytes, libc::MSG_NOSIGNAL);
         }
         let refusal = format!("no connection with {}: {error}", peer.map_or(Ipv4Addr::UNSPECIFIED, |peer| *peer.ip()));
         if refusal != self.last_refusal {
@@ -409,7 +382,7 @@ impl Hub {
             let (socket, address) = &self.listeners[listener];
             let added = match socket.accept() {
                 Ok((socket, caller)) => Handshake::new(Side::Listener, &self.secret, *address).and_then(|handshake| {
-                    let id = self.add(socket, Some(handshake), false)?;
+                    let id = self.add(Stream::Socket(socket), Some(handshake), false)?;
                     if let (Some(network), Some(caller)) = (&self.network, caller.as_socket_ipv4()) {
                         self.links[id.slot as usize].path = network.path_from(*caller.ip()).map(Box::new);
                     }
@@ -438,7 +411,7 @@ impl Hub {
         for _ in 0..READS_IN_A_ROW {
             let Some(link) = self.links.get_mut(slot) else { return false };
             let is_held = link.path.as_mut().is_some_and(|path| !path.is_clear(Direction::Inbound));
-            let taken = match link.read(&mut self.scratch) {
+            let taken = match link.stream.read(&mut self.scratch) {
                 Ok(read) if is_held => {
                     self.hold(id, Direction::Inbound, self.scratch[..read].to_vec());
                     if read == 0 {
@@ -455,7 +428,7 @@ impl Hub {
                 Err(error) => Err(error.into()),
             };
             match taken {
-                // A short read has emptied the socket; asking again would cost a system call.
+                // A short read has emptied the stream; asking again would cost a system call.
                 Ok(read) if read < READ_BYTES && !hung_up => return false,
                 Ok(_) => {}
                 Err(error) => {
@@ -492,5 +465,38 @@ impl Hub {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn await_events(hub: &mut Hub, count: usize) -> Vec<HubEvent<String>> {
+        let (deadline, mut events) = (Instant::now() + Duration::from_secs(60), Vec::new());
+        while events.len() < count && Instant::now() < deadline {
+            hub.wait(Some(deadline), &mut events).unwrap();
+        }
+        events
+    }
+
+    #[test]
+    fn the_link_to_a_child_carries_more_than_a_pipe_holds_and_tells_of_its_end() {
+        let mut hub = Hub::new(&Secret::generate().unwrap()).unwrap();
+        let (link, mut child) = hub.pair().unwrap();
+        assert!(matches!(child.receive::<String>(Some(Duration::ZERO)), Err(LinkError::TimedOut)));
+        let echo = std::thread::spawn(move || {
+            for timeout in [None, Some(Duration::from_secs(60))] {
+                let text: String = child.receive(timeout).unwrap();
+                child.send(&text).unwrap();
+            }
+        });
+        let long = "x".repeat(1 << 20);
+        hub.send(link, &long);
+        assert!(matches!(&await_events(&mut hub, 1)[..], [HubEvent::Message(_, text)] if *text == long));
+        hub.send(link, &long);
+        let events = await_events(&mut hub, 2);
+        assert!(matches!(&events[..], [HubEvent::Message(_, text), HubEvent::Closed(_)] if *text == long));
+        echo.join().unwrap();
     }
 }

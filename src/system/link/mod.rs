@@ -11,6 +11,7 @@ pub mod http;
 mod hub;
 mod local;
 mod socket;
+mod stream;
 
 pub use channel::Channel;
 pub use faults::Network;

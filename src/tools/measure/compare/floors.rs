@@ -4,7 +4,6 @@
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::os::fd::{AsRawFd, RawFd};
-use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -24,9 +23,8 @@ const WARM_UP: usize = 50;
 /// A mutex is cheaper than a look at the clock.
 const MUTEX_BATCH: u32 = 100;
 
-/// A letter for each link of the way: `t` is TCP, `w` leads from a work process, and `d` from a dispatcher to one.
-/// `m` is the mutex.
-const CHAINS: [&str; 4] = ["m", "wttd", "t", "tt"];
+/// A letter for each link of the way: `t` is TCP, and `p` is the two pipes of a work process. `m` is the mutex.
+const CHAINS: [&str; 4] = ["m", "pttp", "t", "tt"];
 
 /// One process's end of a link.
 struct End {
@@ -104,11 +102,9 @@ fn time(mut work: impl FnMut() -> Result<()>) -> Result<u64> {
 
 /// Gives the near end and the far one.
 fn link(kind: char) -> Result<(End, End)> {
-    if kind != 't' {
-        // As in the lab, a work process receives through a socket, and sends through a pipe.
-        let ((sending, receiving), (reader, writer)) = (UnixStream::pair()?, std::io::pipe()?);
-        let (work_process, dispatcher) = (End::new(receiving, writer), End::new(reader, sending));
-        return Ok(if kind == 'w' { (work_process, dispatcher) } else { (dispatcher, work_process) });
+    if kind == 'p' {
+        let ((near_in, far_out), (far_in, near_out)) = (std::io::pipe()?, std::io::pipe()?);
+        return Ok((End::new(near_in, near_out), End::new(far_in, far_out)));
     }
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let near = TcpStream::connect(listener.local_addr()?)?;
