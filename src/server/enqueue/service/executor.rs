@@ -48,7 +48,7 @@ impl Executor {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn serve(
         &mut self,
         table: &mut Table,

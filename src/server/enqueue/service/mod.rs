@@ -55,12 +55,16 @@ impl Service {
 
     #[inline(always)]
     fn enter<R>(&mut self, work: impl FnOnce(&mut Table, &mut Executor) -> R) -> Result<R, MutexError> {
-        let result = self.table.with(self.timeout, |table| {
-            if let Some(repair) = table.repair {
-                self.executor.events.push(Event::TableRepaired { entries: repair.entries, undone: repair.undone });
-            }
-            work(table, &mut self.executor)
-        });
+        let result = self.table.with(
+            self.timeout,
+            #[inline(always)]
+            |table| {
+                if let Some(repair) = table.repair {
+                    self.executor.events.push(Event::TableRepaired { entries: repair.entries, undone: repair.undone });
+                }
+                work(table, &mut self.executor)
+            },
+        );
         if !self.executor.events.is_empty() {
             self.write_events();
         }
@@ -129,15 +133,18 @@ impl Service {
         let weight = if self.requests <= ALWAYS_TIMED { 1 } else { TIMED_ONE_IN };
         let arrived = (weight == 1 || self.requests.is_multiple_of(TIMED_ONE_IN)).then(Instant::now);
         let elapsed_ns = || arrived.map_or(0, |arrived| arrived.elapsed().as_nanos() as u64 * weight);
-        let served = self.enter(|table, executor| {
-            let entered_ns = elapsed_ns();
-            let answer = executor.serve(table, attempt, requester, operation);
-            if arrived.is_some() {
-                table.count(Counter::LockWaitTimeNs, entered_ns);
-                table.count(Counter::LockTimeNs, elapsed_ns() - entered_ns);
-            }
-            answer
-        });
+        let served = self.enter(
+            #[inline(always)]
+            |table, executor| {
+                let entered_ns = elapsed_ns();
+                let answer = executor.serve(table, attempt, requester, operation);
+                if arrived.is_some() {
+                    table.count(Counter::LockWaitTimeNs, entered_ns);
+                    table.count(Counter::LockTimeNs, elapsed_ns() - entered_ns);
+                }
+                answer
+            },
+        );
         let answer = served.map_err(|error| Unreachable::Table(error.to_string()))?;
         if arrived.is_some() {
             let server_ns = elapsed_ns();
