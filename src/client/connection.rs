@@ -114,7 +114,7 @@ impl Connection {
     }
 
     /// The result, if it has come or never will.
-    fn take(&mut self, tag: u64) -> Option<StepResult> {
+    fn take(&mut self, tag: u64) -> Option<Box<StepResult>> {
         let arrived = self.arrived.remove(&tag);
         if arrived.is_none() && self.channel.is_ok() {
             return None;
@@ -124,7 +124,7 @@ impl Connection {
             let cause = self.channel.as_ref().err()?;
             let message = format!("the session has ended with its connection to {}: {cause}", self.instance);
             let fates = Fates::of_lost_session(step.is_some_and(|step| step.may_commit));
-            return Some(StepResult { fates, ..StepResult::ending_session(Outcome::SystemFailure(message)) });
+            return Some(Box::new(StepResult { fates, ..StepResult::ending_session(Outcome::SystemFailure(message)) }));
         };
         if result.session_ended
             && let Outcome::Error(cause) = &mut result.outcome
@@ -132,14 +132,14 @@ impl Connection {
         {
             cause.clone_from(reason);
         }
-        Some(*result)
+        Some(result)
     }
 
     pub fn poll(&mut self, tag: u64, timeout: Duration) -> Option<StepResult> {
         loop {
             let result = self.take(tag);
             if result.is_some() || !self.receive(timeout) {
-                return result;
+                return result.map(|result| *result);
             }
         }
     }
@@ -176,20 +176,21 @@ impl Connection {
     }
 
     /// Takes the results of all steps that have one. It never waits.
-    pub fn take_all(&mut self, results: &mut Vec<(SessionId, StepResult)>) {
+    pub fn take_all(&mut self, results: &mut Vec<(SessionId, Box<StepResult>)>) {
         while let Ok(channel) = &mut self.channel
             && let Some(received) = channel.take_received().transpose()
         {
             self.note(received);
         }
-        let tags: Vec<u64> = match self.channel {
-            Ok(_) => self.arrived.keys().copied().collect(),
-            Err(_) => self.open_steps.keys().copied().collect(),
-        };
-        for tag in tags {
+        while let Some(&tag) = self.first_to_take() {
             let session = self.open_steps.get(&tag).map(|step| step.session);
             results.extend(session.zip(self.take(tag)));
         }
+    }
+
+    /// Once the connection has broken, every open step has its result.
+    fn first_to_take(&self) -> Option<&u64> {
+        if self.is_broken() { self.open_steps.keys().next() } else { self.arrived.keys().next() }
     }
 }
 

@@ -100,7 +100,7 @@ impl FrontEnd {
     }
 
     /// The answers that any of its sessions has got. If there is none, it waits for up to this time.
-    pub fn answers(&mut self, timeout: Duration) -> Vec<(SessionId, StepResult)> {
+    pub fn answers(&mut self, timeout: Duration) -> Vec<(SessionId, Box<StepResult>)> {
         let mut answers = Vec::new();
         for connection in self.retired.drain(..) {
             connection.borrow_mut().take_all(&mut answers);

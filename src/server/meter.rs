@@ -90,12 +90,10 @@ impl Meter {
         }
     }
 
-    /// A step is traced from its start, until [`Self::trace_as`] says whether it is to be.
     pub fn begin_step(&self) {
         self.since_ns.set(clock::monotonic_ns());
         self.cpu_before_ns.update(|known| known.or_else(|| Some(clock::cpu_ns())));
         self.usage.take();
-        self.is_tracing.set(true);
     }
 
     /// For an assignment that is no step, and whose CPU time no step is to get.
@@ -127,6 +125,16 @@ impl Meter {
         self.usage.replace(usage);
         self.trace_as(trace.transaction);
         self.trace.replace(trace);
+    }
+
+    /// Only the context tells whether a step is traced, so the span of its roll-in is added right afterwards.
+    pub fn trace_roll_in(&self) {
+        if self.is_tracing() {
+            let (end_ns, mut trace) = (self.since_ns.get(), self.trace.borrow_mut());
+            let start_ns = end_ns - self.usage().times[TimePart::Roll];
+            let index = trace.open_span("roll in".into(), Some(TimePart::Roll), start_ns);
+            trace.close_span(index, end_ns);
+        }
     }
 
     pub fn note_first_step(&self) {
@@ -263,9 +271,7 @@ impl Meter {
             self.is_tracing.set(true);
         }
         if let Some(index) = section.span {
-            let mut trace = self.trace.borrow_mut();
-            trace.spans[index].end_ns = now_ns;
-            trace.depth -= 1;
+            self.trace.borrow_mut().close_span(index, now_ns);
         }
     }
 
@@ -291,6 +297,11 @@ impl OpenTrace {
         self.spans.push(Span { name, part, depth, start_ns: now_ns, end_ns: now_ns, trail: Trail::default() });
         self.depth += 1;
         self.spans.len() - 1
+    }
+
+    fn close_span(&mut self, index: usize, now_ns: u64) {
+        self.spans[index].end_ns = now_ns;
+        self.depth -= 1;
     }
 }
 

@@ -101,10 +101,7 @@ fn run_assignment(kernel: &Rc<Kernel>, assignment: ToWorkProcess) -> Option<Done
             kernel.meter.trace_as(traced_as);
             Done::Update(update_task::run(kernel, session, task, setbacks))
         }
-        ToWorkProcess::Batch(session) => {
-            kernel.meter.trace_as(None);
-            jobs::run_due(kernel, session)
-        }
+        ToWorkProcess::Batch(session) => jobs::run_due(kernel, session),
         // Its step was told to stop meanwhile.
         ToWorkProcess::Resume(_) => return None,
         ToWorkProcess::RelayAll(envelopes) => {

@@ -71,9 +71,9 @@ fn generic_argument(keys: &ProbeKeys, number: u64) -> String {
     argument
 }
 
-fn lock(keys: &ProbeKeys, argument: &str, scope: Scope) -> Result<LockRequest, Outcome> {
+fn lock(keys: &ProbeKeys, argument: &str) -> Result<LockRequest, Outcome> {
     let key = Key::new(&keys.name, argument).map_err(|error| Outcome::Error(error.to_string()))?;
-    Ok(LockRequest { mode: Mode::Exclusive.into(), key, scope })
+    Ok(LockRequest { mode: Mode::Exclusive.into(), key, scope: Scope::Update })
 }
 
 #[inline]
@@ -88,8 +88,7 @@ fn take_all(
     argument: impl Fn(u64) -> String,
 ) -> Result<(), Outcome> {
     for first in numbers.clone().step_by(HOLD_BATCH as usize) {
-        let batch =
-            (first..numbers.end.min(first + HOLD_BATCH)).map(|number| lock(keys, &argument(number), Scope::Update));
+        let batch = (first..numbers.end.min(first + HOLD_BATCH)).map(|number| lock(keys, &argument(number)));
         let operation = Operation::Locks { enqueues: batch.collect::<Result<_, _>>()?, dequeues: Vec::new() };
         succeed(session.request(&operation, LockOptions::default()))?;
     }
@@ -168,9 +167,9 @@ fn pair_of(keys: &ProbeKeys, shape: PairShape, numbers: std::ops::Range<u64>) ->
     let mode = if shape == PairShape::Shared { Mode::Shared } else { Mode::Exclusive }.into();
     let (mut enqueues, mut dequeues) = (Vec::new(), Vec::new());
     for number in numbers {
-        let argument = probe_argument(keys, shape, number);
-        enqueues.push(LockRequest { mode, ..lock(keys, &argument, Scope::Update)? });
-        dequeues.push(LockRequest { mode, ..lock(keys, &argument, Scope::Both)? });
+        let enqueue = LockRequest { mode, ..lock(keys, &probe_argument(keys, shape, number))? };
+        dequeues.push(LockRequest { scope: Scope::Both, ..enqueue.clone() });
+        enqueues.push(enqueue);
     }
     Ok([Operation::Locks { enqueues, dequeues: Vec::new() }, Operation::Locks { enqueues: Vec::new(), dequeues }])
 }

@@ -44,7 +44,7 @@ fn run_on_own_stack(kernel: &Rc<Kernel>, reference: SessionRef, step: Step) -> D
 
 fn run_whole(kernel: &Rc<Kernel>, reference: &SessionRef, step: Step) -> Done {
     let context = {
-        let _rolling = kernel.meter.section(TimePart::Roll, || "roll in".into());
+        let _rolling = kernel.meter.section(TimePart::Roll, String::new);
         match &step {
             Step::Logon(caller) => Some(Context::new(reference.id, (**caller).clone())),
             Step::RunTask(task) => Some(context_of_task(reference, task)),
@@ -57,6 +57,7 @@ fn run_whole(kernel: &Rc<Kernel>, reference: &SessionRef, step: Step) -> Done {
     let is_traced = context.traced && !matches!(step, Step::Trace(_));
     let transaction = is_traced.then(|| context.requester.owners.id(Slot::Update));
     kernel.meter.trace_as(if let Step::RunTask(task) = &step { task.traced_as } else { transaction });
+    kernel.meter.trace_roll_in();
     if is_traced && context.last_traced != transaction {
         context.last_traced = transaction;
         kernel.meter.note_first_step();

@@ -107,6 +107,7 @@ impl Work {
         Self { holder: holder.clone(), program: Self::program_name(program) }
     }
 
+    #[inline]
     pub fn program_name(program: &str) -> CompactString {
         let end = program.char_indices().nth(Self::PROGRAM_CHARS).map_or(program.len(), |(end, _)| end);
         program[..end].into()

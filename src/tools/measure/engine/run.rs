@@ -122,7 +122,7 @@ impl Run<'_> {
             let answers = self.users.answers(self.time_to_wait(now));
             let now = Instant::now();
             for (user, result) in answers {
-                self.note_answer(user, result, now)?;
+                self.note_answer(user, *result, now)?;
             }
         }
     }

@@ -86,12 +86,11 @@ impl Users {
     }
 
     /// Each answer with its user's number. If there is none, it waits for up to this time.
-    pub(super) fn answers(&mut self, timeout: Duration) -> Vec<(u32, StepResult)> {
-        let mut answers = Vec::new();
-        for (session, result) in self.front_end.answers(timeout) {
-            let Some(&number) = self.numbers.get(&session) else { continue };
-            self.users[number as usize - 1].has_ended = result.session_ended;
-            answers.push((number, result));
+    pub(super) fn answers(&mut self, timeout: Duration) -> Vec<(u32, Box<StepResult>)> {
+        let answers = self.front_end.answers(timeout).into_iter();
+        let answers: Vec<_> = answers.filter_map(|(id, result)| Some((*self.numbers.get(&id)?, result))).collect();
+        for (number, result) in &answers {
+            self.users[*number as usize - 1].has_ended = result.session_ended;
         }
         answers
     }
