@@ -49,8 +49,10 @@ fn twenty_users_start_separate_labs_at_the_same_moment() {
     assert_eq!(first.list("locks", "argument"), ["SAME"]);
 }
 
+const PROTOCOL_VERSION: u8 = 4;
+
 fn frame(body: &[u8]) -> Vec<u8> {
-    [&[3, body.len() as u8, 0, 0], body].concat()
+    [&[PROTOCOL_VERSION, body.len() as u8, 0, 0], body].concat()
 }
 
 /// Sends the bytes, and gives all that comes back before the lab hangs up.
@@ -71,7 +73,7 @@ fn garbage_silence_and_strangers_cost_only_their_own_connection() {
     user.say("logon a on app1 \n a: enqueue E T SECRET");
     let mut silent = Vec::new();
     for address in [3200, 3600, 3900, 50015].map(|port| format!("{host}:{port}")) {
-        for garbage in [&[3, 255, 255, 255][..], &frame(&[3]), &frame(&[])] {
+        for garbage in [&[PROTOCOL_VERSION, 255, 255, 255][..], &frame(&[3]), &frame(&[])] {
             assert_eq!(stranger(&address, garbage), b"");
         }
         // These read as another version of the protocol. A reset may overtake the refusal.
@@ -88,7 +90,7 @@ fn garbage_silence_and_strangers_cost_only_their_own_connection() {
     user.say(
         "logon b \n logon c on ci \n c: enqueue E T SECRET => foreign_lock \n a: enqueue E T B \n locks => ok rows=2",
     );
-    assert_eq!(stranger(&format!("{host}:3900"), &[3, 17]), b"");
+    assert_eq!(stranger(&format!("{host}:3900"), &[PROTOCOL_VERSION, 17]), b"");
     assert_eq!(lab.pids(""), pids);
 }
 
