@@ -170,9 +170,14 @@ impl Trial<'_> {
             let is_at_fence = calls.holds_commit_lock() && !self.file("fence.raising").exists();
             let is_refused = may_be_inherited && self.list("locks", "backup") == ["true"];
             let is_at_row = self.list("processes --user r", "waits_for") == ["database_lock"];
-            is_at_fence || is_at_row || is_refused || self.data().iter().any(|row| row.contains(".rival"))
+            is_at_fence || is_at_row || is_refused || self.has_rival_ended()
         });
         signal(stopped, SIGCONT);
+    }
+
+    /// The rival releases its lock a moment after its commit.
+    fn has_rival_ended(&mut self) -> bool {
+        self.data().iter().any(|row| row.contains(".rival")) && self.list("locks --user r", "name").is_empty()
     }
 
     fn list(&mut self, line: &str, fields: &str) -> Vec<String> {
