@@ -69,3 +69,13 @@ fn a_silent_table_a_silent_database_and_stepping_are_told_apart() {
         );
     }
 }
+
+#[test]
+fn nobody_waits_on_an_instance_that_has_died() {
+    let lab = Lab::up(&format!("classic {PATIENT}"));
+    let mut users = lab.front_end();
+    users.say("logon a on ci \n logon b on app1 \n a: enqueue E T A \n b: enqueue E T A wait &");
+    users.say("eventually locks waits => ok user=B");
+    signal(lab.pid("D01 dispatcher"), SIGKILL);
+    wait_until("the wait is gone", || lab.list("locks waits", "user").is_empty());
+}

@@ -98,8 +98,14 @@ impl Graph {
         let (waits, now_us) = (start_service.waits()?, start_service.wall_us());
         let (workers, unreachable) = waiting::workers(running);
         let mut graph = Self::default();
-        for wait in &waits {
-            graph.add_lock_wait(wait, now_us, &running.system.landscape);
+        let landscape = &running.system.landscape;
+        // The table forgets the waits of a dead instance only when that starts again.
+        let is_dead = |id| {
+            !workers.iter().any(|worker| worker.instance.id == id)
+                && landscape.instance(id).is_some_and(|instance| running.is_running(instance) == Some(false))
+        };
+        for wait in waits.iter().filter(|wait| !is_dead(wait.waiter.owners.session.instance())) {
+            graph.add_lock_wait(wait, now_us, landscape);
         }
         for worker in &workers {
             graph.add_worker(worker, worker.blocker(&workers));
