@@ -57,6 +57,7 @@ fn every_step_of_dialog_update_and_batch_has_a_record_that_adds_up() {
         "time,user,instance,work_process,type,tcode,program,task,result,response_ns,wait_ns,",
     );
 
+    lab.fails("workload --by user,user", 2, "twice");
     let by_user = rows(&lab.ok("workload --by user,type --user a"));
     let dialog = by_user.iter().find(|row| row["type"] == "DIA").unwrap();
     let own: Vec<&Value> = steps.iter().filter(|step| step["user"] == "A" && step["type"] == "DIA").collect();

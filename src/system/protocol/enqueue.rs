@@ -113,6 +113,7 @@ impl Operation {
                 ([], [only]) => name("dequeue", only),
                 _ => format!("enqueue {} and dequeue {} locks", enqueues.len(), dequeues.len()),
             },
+            Self::Release { scope: Scope::Both, .. } => "release the locks of all scopes".into(),
             Self::Release { scope, .. } => format!("release the locks of scope {}", *scope as u8),
             Self::ReleaseSession { .. } => "release the session's locks".into(),
             Self::Announce { .. } => "announce the instance's start".into(),

@@ -85,7 +85,7 @@ impl Fates {
     /// What follows a failure's cause in its message.
     pub fn sentence(&self) -> Option<String> {
         let fate = match &self.rolled_back {
-            _ if self.in_doubt => "In doubt: the commit is applied wholly or not at all".into(),
+            _ if self.in_doubt => "In doubt: a commit that was under way is applied wholly or not at all".into(),
             Some(dropped) => format!("The transaction was rolled back, which dropped {dropped}"),
             None => return None,
         };

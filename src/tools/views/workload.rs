@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -16,6 +16,7 @@ use crate::report::{Column, Report};
 use crate::system::landscape::Landscape;
 use crate::system::protocol::WorkKind;
 use crate::system::protocol::record::{StepRecord, StepTotals, TimePart};
+use crate::system::source::BadInput;
 
 #[derive(Clone, Debug, PartialEq, Args)]
 pub struct Arguments {
@@ -123,7 +124,7 @@ impl Declaration for Arguments {
     }
 
     fn run(&self, Context { running, .. }: Context) -> Result<Report> {
-        const FIGURES: [Column; 11] = [
+        const FIGURES: [Column; 12] = [
             Column("steps", "Steps", Count),
             Column("response_mean_ns", "Mean", Nanos),
             Column("response_p50_ns", "Median", Nanos),
@@ -131,11 +132,14 @@ impl Declaration for Arguments {
             Column("wait_mean_ns", "Wait", Nanos),
             Column("database_mean_ns", "Database", Nanos),
             Column("enqueue_mean_ns", "Enqueue", Nanos),
+            Column("roll_wait_mean_ns", "Roll wait", Nanos),
             Column("processing_mean_ns", "Processing", Nanos),
             Column("cpu_mean_ns", "CPU", Nanos),
             Column("too_high", "Too high", Text),
             Column("bar", "Shares of the response time", Bar),
         ];
+        let is_repeated = (1..self.by.len()).any(|index| self.by[..index].contains(&self.by[index]));
+        ensure!(!is_repeated, BadInput("--by names something twice".into()));
         let (records, mut report) = self.filter.read(&running)?;
         let mut groups: BTreeMap<Vec<&str>, Vec<&StepRecord>> = BTreeMap::new();
         for record in &records {
