@@ -3,6 +3,7 @@
 //! Each moment counts for one part: that of the innermost [`Section`] that is open.
 
 use std::cell::{Cell, RefCell};
+use std::time::Duration;
 
 use super::status_area::StatusArea;
 use crate::lock::{InstanceId, OwnerId};
@@ -53,7 +54,7 @@ struct OpenTrace {
 pub struct Paused {
     part: TimePart,
     since_ns: u64,
-    usage: Usage,
+    pub usage: Usage,
     trace: OpenTrace,
 }
 
@@ -130,10 +131,16 @@ impl Meter {
     /// Only the context tells whether a step is traced, so the span of its roll-in is added right afterwards.
     pub fn trace_roll_in(&self) {
         if self.is_tracing() {
-            let (end_ns, mut trace) = (self.since_ns.get(), self.trace.borrow_mut());
-            let start_ns = end_ns - self.usage().times[TimePart::Roll];
-            let index = trace.open_span("roll in".into(), Some(TimePart::Roll), start_ns);
-            trace.close_span(index, end_ns);
+            let length_ns = self.usage().times[TimePart::Roll];
+            self.trace.borrow_mut().add_ended_span("roll in", TimePart::Roll, length_ns, self.since_ns.get());
+        }
+    }
+
+    /// The dispatcher has measured how long a step that was rolled out has just waited for this process.
+    pub fn trace_second_wait(&self, time: Duration) {
+        if self.is_tracing() && !time.is_zero() {
+            let (length_ns, end_ns) = (time.as_nanos() as u64, clock::monotonic_ns());
+            self.trace.borrow_mut().add_ended_span("queue", TimePart::Wait, length_ns, end_ns);
         }
     }
 
@@ -297,6 +304,13 @@ impl OpenTrace {
         self.spans.push(Span { name, part, depth, start_ns: now_ns, end_ns: now_ns, trail: Trail::default() });
         self.depth += 1;
         self.spans.len() - 1
+    }
+
+    fn add_ended_span(&mut self, name: &str, part: TimePart, length_ns: u64, end_ns: u64) {
+        if self.admits_span(MAX_SPANS) {
+            let index = self.open_span(name.into(), Some(part), end_ns.saturating_sub(length_ns));
+            self.close_span(index, end_ns);
+        }
     }
 
     fn close_span(&mut self, index: usize, now_ns: u64) {

@@ -71,3 +71,39 @@ fn a_stop_tells_a_rolled_out_step_that_it_was_rolled_back() {
         assert_has(&answer["message"], "was stopped");
     }
 }
+
+#[test]
+fn a_step_that_is_logged_off_during_a_roll_out_keeps_its_measurements() {
+    let lab = Lab::up("central");
+    lab.program("nap", r#"enqueue("E", "T", "A"); get("a"); sleep(500)"#);
+    let mut user = lab.front_end();
+    user.say("logon a \n a: trace on \n a: call nap &");
+    await_rolled_out(&lab, 1);
+    let record = user.say("users logoff a \n join a => error")["record"].take();
+    assert_eq!((&record["result"], &record["enqueue_requests"]), (&json!("error"), &json!(1)));
+    for part in ["database_ns", "enqueue_ns", "roll_wait_ns", "cpu_ns"] {
+        assert!(number(&record[part]) > 0, "{part} in {record}");
+    }
+    assert_has(&lab.ok("traces show")["warnings"], "its session was ended while it was rolled out");
+}
+
+#[test]
+fn a_step_that_waits_for_its_process_after_a_roll_out_is_in_the_queue_and_the_trace() {
+    let lab = Lab::up("central --set rdisp/wp_no_dia=1");
+    lab.program("nap", r#"while get("go") == () { sleep(0.2) }"#);
+    lab.program("occupy", r#"put("go", 1); commit(); busy(500)"#);
+    let mut users = lab.front_end();
+    users.say("logon a \n logon b \n logon c \n a: trace on \n a: call nap & \n b: call occupy &");
+    users.say(
+        "eventually sql \"SELECT * FROM kv\" => ok rows=1 \n eventually queues --waiting => ok user=A program=nap",
+    );
+    users.say("c: get go & \n eventually queues --type DIA => ok now=2");
+    assert_eq!(lab.list("queues --waiting", "position user"), ["1 A", "2 C"]);
+    let record = users.say("users logoff b \n join b => error \n join a")["record"].take();
+    let spans = rows(&lab.ok("traces show --user a"));
+    let waits = spans.iter().filter(|span| span["part"] == "wait" && span["depth"] == 2);
+    let waited_again_ns: u64 = waits.map(|span| number(&span["duration_ns"])).sum();
+    let first_wait_ns = number(&spans[1]["duration_ns"]);
+    assert!(waited_again_ns > 0, "{spans:?}");
+    assert!((waited_again_ns..=waited_again_ns + first_wait_ns).contains(&number(&record["wait_ns"])), "{spans:?}");
+}

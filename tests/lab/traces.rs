@@ -119,3 +119,27 @@ fn a_long_wait_for_an_update_is_one_row() {
     // The record has only the start of so long a name.
     assert_eq!(rows(&lab.ok(&format!("steps --program {name}"))).len(), 1);
 }
+
+#[test]
+fn an_update_has_one_hand_over_after_a_retry_and_keeps_its_times_without_its_dialog_steps() {
+    let lab = Lab::up("classic");
+    lab.program("hold", "sleep(500)");
+    let mut user = lab.front_end();
+    user.say("logon a on app1 \n a: trace on \n a: update hold \n a: commit");
+    let process = user.say("eventually processes --type UPD --user a => ok waits_for=sleep")["rows"][0]["pid"].take();
+    lab.program("hold", "0");
+    signal(number(&process) as u32, SIGKILL);
+    lab.settle();
+    let outline =
+        || lab.list("traces show", "depth name").into_iter().filter(|row| row.starts_with("0 ")).collect::<Vec<_>>();
+    wait_until("the retry has ended", || outline().contains(&"0 V1: hold".into()));
+    assert_eq!(outline()[2..], ["0 hand-over", "0 V1: hold → system_failure", "0 V1: hold"]);
+
+    signal(lab.pid("D01 dispatcher"), SIGKILL);
+    let trace = lab.ok("traces show");
+    let spans = rows(&trace);
+    assert_eq!(columns(&spans[..1], "name start_ns"), ["hand-over 0"]);
+    let v1 = spans.iter().find(|span| span["name"] == "V1: hold → system_failure").unwrap();
+    assert!(number(&v1["start_ns"]) > number(&spans[1]["duration_ns"]), "{trace}");
+    assert!(!trace["message"].to_string().contains("took"), "{trace}");
+}

@@ -344,7 +344,8 @@ fn an_update_that_is_cut_short_is_tried_again_after_a_growing_pause() {
 }
 
 fn rolled_out(seconds: u64) -> ToDispatcher {
-    idle(Done::RolledOut(RollOut { time: Duration::from_secs(seconds), task: None, commits: 1, traced_as: None }))
+    let time = Duration::from_secs(seconds);
+    idle(Done::RolledOut(RollOut { time, task: None, commits: 1, usage: Box::default(), traced_as: None }))
 }
 
 #[test]
@@ -356,7 +357,7 @@ fn a_step_that_is_woken_waits_for_its_own_process_and_its_time_limit_starts_anew
     assert_eq!(workers(&bench.logon(2, WorkKind::Dialog)), [LinkId::numbered(0)]);
     assert_eq!(bench.pass(5000), []);
     bench.logon(3, WorkKind::Dialog);
-    assert!(matches!(tasks(&bench.finish(0))[..], [(_, ToWorkProcess::RollIn(_, RollIn::GoOn(None)))]));
+    assert!(matches!(tasks(&bench.finish(0))[..], [(_, ToWorkProcess::RollIn(_, RollIn::GoOn { result: None, .. }))]));
     assert_eq!(bench.pass(9000), []);
     let done = Done::Step { result: Box::new(Outcome::Ok.into()), undelivered: Vec::new() };
     let (tag, result) = results(bench.hear(0, ToDispatcher::Idle(done, Some(Box::default())))).remove(0);

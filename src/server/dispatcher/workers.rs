@@ -10,7 +10,7 @@ use crate::system::link::LinkId;
 use crate::system::protocol::WorkKind;
 use crate::system::protocol::dispatch::{Cargo, Envelope, SessionRef};
 use crate::system::protocol::enqueue::{Reply, Ticket, Unreachable};
-use crate::system::protocol::record::Work;
+use crate::system::protocol::record::{Usage, Work};
 use crate::system::protocol::trace::UpdateTrace;
 use crate::system::protocol::update::{Setbacks, UpdateTask};
 use crate::system::protocol::work_process::HoldReason;
@@ -101,6 +101,8 @@ pub struct RunningStep {
     pub rolled_out: Duration,
     /// The part of that time in which it was woken, and its process was busy.
     pub waited_again: Duration,
+    /// What its process had measured when it last rolled the step out, with the time of that roll-out.
+    pub measured: Option<Box<Usage>>,
     pub is_task: bool,
     /// Known only for a parallel task, and after a roll-out.
     pub traced_as: Option<OwnerId>,
@@ -109,7 +111,7 @@ pub struct RunningStep {
 impl RunningStep {
     pub fn new(work: Work, arrived: Instant, taken: Instant) -> Self {
         let (waited, [rolled_out, waited_again]) = (taken - arrived, [Duration::ZERO; 2]);
-        Self { work, arrived, waited, rolled_out, waited_again, is_task: false, traced_as: None }
+        Self { work, arrived, waited, rolled_out, waited_again, measured: None, is_task: false, traced_as: None }
     }
 }
 

@@ -99,7 +99,7 @@ impl Session {
             self.await_stepped_task(number, name)?
         } else {
             match self.roll_out(timeout, Some(number), || name.clone()) {
-                Some(RollIn::GoOn(result)) => result.map(|result| *result),
+                Some(RollIn::GoOn { result, .. }) => result.map(|result| *result),
                 Some(RollIn::Discard) => None,
                 None => self.await_task_on_hold(number, timeout, name)?,
             }

@@ -17,10 +17,14 @@ impl Session {
         self.store_mid_step()?;
         kernel.pass_on(&mut self.undelivered);
         let _waiting = kernel.meter.section(TimePart::RollWait, || format!("{}, rolled out", name()));
-        let wait = RollOut { time, task, commits: self.fates.commits, traced_as: kernel.meter.traced_as() };
+        let traced_as = kernel.meter.traced_as();
         let paused = kernel.meter.pause();
+        let wait = RollOut { time, task, commits: self.fates.commits, usage: Box::new(paused.usage), traced_as };
         let roll_in = kernel.roll_outs.roll_out(wait);
         kernel.meter.resume(paused);
+        if let Some(RollIn::GoOn { waited, .. }) = roll_in {
+            kernel.meter.trace_second_wait(waited);
+        }
         kernel.client.borrow_mut().trail.0.clear();
         self.is_discarded = roll_in == Some(RollIn::Discard);
         roll_in

@@ -157,14 +157,20 @@ pub struct RollOut {
     pub task: Option<u32>,
     /// Its commits so far.
     pub commits: u32,
+    /// For its record, in case it is never rolled in again.
+    pub usage: Box<Usage>,
     pub traced_as: Option<OwnerId>,
 }
 
 /// What becomes of a step that is rolled out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum RollIn {
-    /// With the result of the task that it has waited for, if that has ended.
-    GoOn(Option<Box<ParallelResult>>),
+    GoOn {
+        /// Of the task that it has waited for, if that has ended.
+        result: Option<Box<ParallelResult>>,
+        /// For its work process, after it was woken.
+        waited: Duration,
+    },
     /// Its session has ended. The process frees its memory, and gives no answer.
     Discard,
 }

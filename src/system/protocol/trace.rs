@@ -36,7 +36,7 @@ pub struct Traced {
     pub transaction: OwnerId,
     /// No earlier step of this transaction was traced.
     pub is_first: bool,
-    /// Its work process has died, so it has no spans.
+    /// It has no spans, since its work process has died, or its session has ended while it was rolled out.
     pub is_lost: bool,
     /// In the order of their starts.
     pub spans: Vec<Span>,

@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::{MessageServer, Queued, Scheduler};
+use super::{MessageServer, QueueCounts, Queued, Scheduler};
 use crate::lock::SessionId;
 use crate::server::dispatcher::sessions::Session;
-use crate::server::dispatcher::workers::{Assignment, Worker};
+use crate::server::dispatcher::workers::{Assignment, RolledOut, Worker};
 use crate::system::protocol::WorkKind;
 use crate::system::protocol::call::Encoded;
 use crate::system::protocol::control::{DispatcherLoad, QueueState, QueuedRequest, UserSession};
@@ -70,10 +70,11 @@ impl Scheduler {
 
     fn load(&self) -> DispatcherLoad {
         let describe = |kind: WorkKind| {
-            let (high, writes) = self.queue_counts[kind as usize];
-            let queue = &self.queues[kind as usize];
-            let longest_wait_ms = queue.front().map_or(0, |first| self.ms_since(first.arrived()));
-            let (now, max) = (queue.len() as u64, self.settings.queue_length as u64);
+            let QueueCounts { high, writes } = self.queue_counts[kind as usize];
+            let first_queued = self.queues[kind as usize].front().map(Queued::arrived);
+            let first = self.woken(kind).map(|woken| woken.due).chain(first_queued).min();
+            let longest_wait_ms = first.map_or(0, |since| self.ms_since(since));
+            let (now, max) = (self.queue_length(kind), self.settings.queue_length as u64);
             QueueState { kind, now, high, max, writes, longest_wait_ms }
         };
         let disconnected = self.sessions.after(None).filter(|session| session.disconnected.is_some()).count() as u64;
@@ -90,13 +91,29 @@ impl Scheduler {
     fn queued(&self, at_most: usize) -> Vec<QueuedRequest> {
         let mut listed = Vec::new();
         for kind in WorkKind::ALL {
-            let first = (1..).zip(&self.queues[kind as usize]).take(at_most);
-            listed.extend(first.map(|(position, queued)| self.describe_queued(kind, position, queued)));
+            let queued = self.queues[kind as usize].iter().take(at_most);
+            let mut waiting: Vec<_> =
+                queued.map(|queued| (queued.arrived(), self.describe_queued(kind, queued))).collect();
+            waiting.extend(self.woken(kind).map(|woken| (woken.due, self.describe_woken(woken))));
+            waiting.sort_by_key(|(since, _)| *since);
+            let first = (1..).zip(waiting).take(at_most);
+            listed.extend(first.map(|(position, (_, request))| QueuedRequest { position, ..request }));
         }
         listed
     }
 
-    fn describe_queued(&self, kind: WorkKind, position: usize, queued: &Queued) -> QueuedRequest {
+    fn describe_woken(&self, RolledOut { step, due, .. }: &RolledOut) -> QueuedRequest {
+        QueuedRequest {
+            kind: WorkKind::Dialog,
+            position: 0,
+            holder: Some(step.work.holder.clone()),
+            update: None,
+            program: step.work.program.to_string(),
+            waiting_ms: self.ms_since(*due),
+        }
+    }
+
+    fn describe_queued(&self, kind: WorkKind, queued: &Queued) -> QueuedRequest {
         let (holder, program) = match queued {
             Queued::Step { session, step, .. } => {
                 (self.sessions.get(*session).map(|session| session.reference.holder.clone()), step.program())
@@ -112,7 +129,7 @@ impl Scheduler {
         };
         QueuedRequest {
             kind,
-            position,
+            position: 0,
             holder,
             update: if let Queued::Update(update) = queued { update.task.request() } else { None },
             program: Work::program_name(program).into(),

@@ -144,6 +144,14 @@ impl Queued {
     }
 }
 
+#[derive(Clone, Copy, Default)]
+struct QueueCounts {
+    /// The queue's greatest length so far.
+    high: u64,
+    /// The number of requests that it has taken.
+    writes: u64,
+}
+
 /// A parallel task, as its caller's dispatcher knows it.
 enum OpenTask {
     Running(InstanceId),
@@ -162,8 +170,7 @@ pub struct Scheduler {
     fork_due: Option<Instant>,
     /// By [`WorkKind`].
     queues: [VecDeque<Queued>; 5],
-    /// For each queue, its greatest length so far and the number of requests that it has taken.
-    queue_counts: [(u64, u64); 5],
+    queue_counts: [QueueCounts; 5],
     sessions: Sessions,
     rolled_out: BTreeMap<SessionId, RolledOut>,
     /// When each of those is to be woken, unless it has been.

@@ -30,11 +30,21 @@ impl Scheduler {
     }
 
     pub(super) fn queue(&mut self, kind: WorkKind, queued: Queued) {
-        let queue = &mut self.queues[kind as usize];
-        queue.push_back(queued);
-        let (high, writes) = &mut self.queue_counts[kind as usize];
-        *high = (*high).max(queue.len() as u64);
-        *writes += 1;
+        self.queues[kind as usize].push_back(queued);
+        self.queue_counts[kind as usize].writes += 1;
+        self.note_queue_length(kind);
+    }
+
+    /// With the steps that were woken after a roll-out.
+    pub(super) fn queue_length(&self, kind: WorkKind) -> u64 {
+        let woken: usize = self.workers_with_roll_outs(kind).iter().map(|worker| worker.woken.len()).sum();
+        (self.queues[kind as usize].len() + woken) as u64
+    }
+
+    pub(super) fn note_queue_length(&mut self, kind: WorkKind) {
+        let length = self.queue_length(kind);
+        let high = &mut self.queue_counts[kind as usize].high;
+        *high = length.max(*high);
     }
 
     pub(super) fn has(&self, kind: WorkKind) -> bool {

@@ -8,7 +8,7 @@ use crate::os::clock;
 use crate::server::dispatcher::workers::{Assignment, RunningStep};
 use crate::system::protocol::ResultCode;
 use crate::system::protocol::dispatch::Metered;
-use crate::system::protocol::record::{StepRecord, TimePart, Usage, Work};
+use crate::system::protocol::record::{StepRecord, TimePart, Work};
 use crate::system::protocol::trace::{StepTrace, Traced};
 
 fn nanos(time: Duration) -> u64 {
@@ -32,7 +32,6 @@ impl Scheduler {
         self.job_started(number, work.holder);
     }
 
-    /// What the process had measured is lost with it.
     pub(super) fn record_death(
         &mut self,
         number: usize,
@@ -45,12 +44,20 @@ impl Scheduler {
             _ => None,
         };
         let step = self.workers[number].step.take()?;
-        Some(self.record_lost(number, pid, RunningStep { traced_as: step.traced_as.or(transaction), ..step }))
+        let step = RunningStep { traced_as: step.traced_as.or(transaction), ..step };
+        Some(self.record_lost(number, pid, step, ResultCode::SystemFailure))
     }
 
-    pub(super) fn record_lost(&mut self, number: usize, pid: u32, step: RunningStep) -> Box<StepRecord> {
-        let traced = step.traced_as.map(Traced::lost);
-        self.record(number, pid, step, Metered { result: ResultCode::SystemFailure, usage: Usage::default(), traced })
+    /// For a step whose process will not report its end. Only what that has measured up to a roll-out is known.
+    pub(super) fn record_lost(
+        &mut self,
+        number: usize,
+        pid: u32,
+        step: RunningStep,
+        result: ResultCode,
+    ) -> Box<StepRecord> {
+        let (usage, traced) = (step.measured.as_deref().copied().unwrap_or_default(), step.traced_as.map(Traced::lost));
+        self.record(number, pid, step, Metered { result, usage, traced })
     }
 
     /// Call it while the work process still has its assignment. `None` if that was no step.

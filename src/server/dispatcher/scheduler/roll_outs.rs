@@ -5,20 +5,22 @@ use std::time::{Duration, Instant};
 use super::{Action, Scheduler};
 use crate::lock::SessionId;
 use crate::server::dispatcher::cleanups::Answer;
-use crate::server::dispatcher::workers::{Assignment, RolledOut, RunningStep};
-use crate::system::protocol::WorkKind;
+use crate::server::dispatcher::workers::{Assignment, RolledOut, RunningStep, Worker};
 use crate::system::protocol::dialog::{Fates, Outcome, StepResult};
 use crate::system::protocol::dispatch::{Cleanup, CommitMark, RollIn, RollOut, ToWorkProcess};
 use crate::system::protocol::enqueue::{Cause, Ticket};
 use crate::system::protocol::parallel::ParallelId;
+use crate::system::protocol::record::TimePart;
+use crate::system::protocol::{ResultCode, WorkKind};
 
 /// A longer time would overflow the clock.
 const LONGEST_WAIT: Duration = Duration::from_secs(100 * 365 * 86_400);
 
 impl Scheduler {
     pub(super) fn roll_out(&mut self, worker: usize, (id, tag): (SessionId, u64), step: RunningStep, wait: RollOut) {
-        let RollOut { time, task, commits, traced_as } = wait;
-        let (step, due) = (RunningStep { traced_as, ..step }, self.now + time.min(LONGEST_WAIT));
+        let RollOut { time, task, commits, usage, traced_as } = wait;
+        let step = RunningStep { traced_as, measured: Some(usage), ..step };
+        let due = self.now + time.min(LONGEST_WAIT);
         self.rolled_out.insert(id, RolledOut { worker, tag, step, since: self.now, due, task, commits });
         self.workers[worker].rolled_out += 1;
         self.wake_ups.insert((due, id));
@@ -42,7 +44,19 @@ impl Scheduler {
         {
             rolled_out.due = self.now;
             self.workers[rolled_out.worker].woken.push_back(id);
+            self.note_queue_length(WorkKind::Dialog);
         }
+    }
+
+    /// The steps that were woken and wait for their work processes. They count as part of the dialog queue.
+    pub(super) fn woken(&self, kind: WorkKind) -> impl Iterator<Item = &RolledOut> {
+        let ids = self.workers_with_roll_outs(kind).iter().flat_map(|worker| &worker.woken);
+        ids.filter_map(|id| self.rolled_out.get(id))
+    }
+
+    /// The usual request finds no step rolled out, and so looks at no work process.
+    pub(super) fn workers_with_roll_outs(&self, kind: WorkKind) -> &[Worker] {
+        if kind == WorkKind::Dialog && !self.rolled_out.is_empty() { &self.workers } else { &[] }
     }
 
     /// A step that was woken comes before those that were queued later.
@@ -65,19 +79,24 @@ impl Scheduler {
     }
 
     fn roll_in(&mut self, id: SessionId) {
-        let Some(RolledOut { worker, tag, mut step, due, task, commits, .. }) = self.take_rolled_out(id) else {
+        let Some(RolledOut { worker, tag, step, due, task, commits, .. }) = self.take_rolled_out(id) else {
             return;
         };
-        step.waited_again += self.now - due;
         let result = task.and_then(|number| self.take_result(ParallelId { caller: id, number }));
         self.actions.push_back(Action::ResetCommitMark { number: worker as u16, commits });
-        self.assign(worker, Assignment::Step { session: id, tag }, ToWorkProcess::RollIn(id, RollIn::GoOn(result)));
+        let go_on = RollIn::GoOn { result, waited: self.now - due };
+        self.assign(worker, Assignment::Step { session: id, tag }, ToWorkProcess::RollIn(id, go_on));
         self.workers[worker].step = Some(step);
     }
 
     fn take_rolled_out(&mut self, id: SessionId) -> Option<RolledOut> {
         let mut rolled_out = self.rolled_out.remove(&id)?;
-        rolled_out.step.rolled_out += self.now - rolled_out.since;
+        let (step, time) = (&mut rolled_out.step, self.now - rolled_out.since);
+        step.rolled_out += time;
+        step.waited_again += self.now.saturating_duration_since(rolled_out.due);
+        if let Some(measured) = &mut step.measured {
+            measured.times[TimePart::RollWait] += time.as_nanos() as u64;
+        }
         self.wake_ups.remove(&(rolled_out.due, id));
         self.workers[rolled_out.worker].rolled_out -= 1;
         Some(rolled_out)
@@ -90,7 +109,7 @@ impl Scheduler {
         self.workers[worker].discarded.push(id);
         self.send_discards(worker);
         let pid = self.workers[worker].process.map_or(0, |(pid, _)| pid);
-        let record = Some(self.record_lost(worker, pid, step));
+        let record = Some(self.record_lost(worker, pid, step, ResultCode::Error));
         let Some(session) = self.sessions.get(id) else { return };
         let fates = Fates { commits, ..Fates::of_lost_session(false) };
         let result = StepResult { fates, record, ..StepResult::ending_session(Outcome::Error(reason)) };
@@ -116,7 +135,8 @@ impl Scheduler {
             self.rolled_out.iter().filter(|(_, step)| step.worker == number).map(|(id, _)| *id).collect();
         for id in lost {
             let Some(RolledOut { tag, step, commits, .. }) = self.take_rolled_out(id) else { continue };
-            let (record, mark) = (self.record_lost(number, pid, step), CommitMark { commits, ..CommitMark::default() });
+            let record = self.record_lost(number, pid, step, ResultCode::SystemFailure);
+            let mark = CommitMark { commits, ..CommitMark::default() };
             self.abort(id, tag, died, mark, format!("it was rolled out, and {reason}"), Some(record));
         }
     }

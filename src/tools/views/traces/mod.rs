@@ -101,7 +101,7 @@ impl Arguments {
             steps: usize,
             programs: String,
             /// Of its dialog steps.
-            response_ns: u64,
+            response_ns: Option<u64>,
         }
         const COLUMNS: &[Column] = &[
             Column("id", "ID", Text),
@@ -155,7 +155,8 @@ impl Arguments {
             write_file(path, &perfetto::trace(&waterfall::rows(&transaction, &running.system, true)))?;
         }
         let (id, user) = (transaction.id.to_string(), transaction.holder().user());
-        let response = units::nanos(transaction.response_ns());
+        let took =
+            transaction.response_ns().map(|time_ns| format!(" Its dialog steps took {}.", units::nanos(time_ns)));
         let mut warnings = transaction.gaps();
         if running.system.machines.is_some() {
             warnings.push(
@@ -163,7 +164,7 @@ impl Arguments {
             );
         }
         let report = Report {
-            message: Some(format!("The transaction {id} of {user}. Its dialog steps took {response}.")),
+            message: Some(format!("The transaction {id} of {user}.{}", took.unwrap_or_default())),
             warnings,
             ..Report::partial(unreachable)
         };

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::lock::{Holder, OwnerId};
 use crate::os::clock;
+use crate::system::protocol::ResultCode;
 use crate::system::protocol::trace::StepTrace;
 use crate::system::protocol::update::{Part, UpdateTask};
 use crate::system::source::{brief, counted};
@@ -43,8 +44,9 @@ impl Transaction {
         self.steps.iter().filter(|step| step.update.is_none() && !step.record.is_task)
     }
 
-    pub fn response_ns(&self) -> u64 {
-        self.dialog_steps().map(|step| step.record.usage.response_ns).sum()
+    /// `None` if only its updates or tasks are left.
+    pub fn response_ns(&self) -> Option<u64> {
+        self.dialog_steps().map(|step| step.record.usage.response_ns).reduce(|sum, more| sum + more)
     }
 
     pub fn programs(&self) -> String {
@@ -75,11 +77,17 @@ impl Transaction {
     /// What the trace does not show.
     pub fn gaps(&self) -> Vec<String> {
         let mut gaps = Vec::new();
-        if self.steps.iter().any(|step| step.traced.is_lost) {
-            gaps.push("the calls of a step are missing, since its work process has died".into());
+        if let Some(lost) = self.steps.iter().find(|step| step.traced.is_lost) {
+            let cause = match lost.record.result {
+                ResultCode::SystemFailure => "its work process has died",
+                _ => "its session was ended while it was rolled out",
+            };
+            gaps.push(format!("the calls of a step are missing, since {cause}"));
         } else if !self.steps.iter().any(|step| step.traced.is_first) {
             gaps.push(
-                "its first step is missing: it has not ended, or its instance has dropped it for newer traces".into(),
+                "its first step is missing: it has not ended, or its instance has been stopped, \
+                 or has dropped it for newer traces"
+                    .into(),
             );
         }
         if self.left_out() > 0 {

@@ -22,7 +22,7 @@ pub struct Row {
     pub part: Option<TimePart>,
     pub process: String,
     pub pid: u32,
-    /// Since the first step's arrival.
+    /// Since the start of the first row.
     pub start_ns: u64,
     pub duration_ns: u64,
     bar: Vec<Segment>,
@@ -40,18 +40,30 @@ struct StepRows<'a> {
 
 pub fn rows(transaction: &Transaction, system: &System, with_hops: bool) -> Vec<Row> {
     let (first, mut rows) = (&transaction.steps[0], Vec::new());
+    // If the dialog steps are lost, the trace begins with a hand-over.
+    let handed_over_ns = hand_over(first, system).and_then(|trail| trail.0.first()).map(|stamp| stamp.clock_ns);
+    let began_ns = handed_over_ns.unwrap_or(first.arrived_ns);
     for (number, step) in (1..).zip(&transaction.steps) {
         let shares_clock = system.machines.is_none() || step.record.instance == first.record.instance;
         let arrived_ns = match shares_clock {
-            true => step.arrived_ns.saturating_sub(first.arrived_ns),
+            true => step.arrived_ns.saturating_sub(began_ns),
             false => (step.record.time_us - first.record.time_us) * 1000,
         };
         let mut step_rows = StepRows { system, step, number, arrived_ns, rows: &mut rows };
-        step_rows.add_hand_over();
+        // Each attempt at an update has the trail of its one hand-over.
+        let is_retry = || transaction.steps[..number - 1].iter().any(|earlier| earlier.update == step.update);
+        if let Some(trail) = hand_over(step, system).filter(|_| !is_retry()) {
+            step_rows.add_hand_over(trail);
+        }
         step_rows.add_step(with_hops);
     }
     add_bars(&mut rows);
     rows
+}
+
+/// On several machines the stamps of a one-way message cannot be compared, so it has no rows there.
+fn hand_over<'a>(step: &'a StepTrace, system: &System) -> Option<&'a Trail> {
+    step.update.as_ref().map(|(_, trail)| trail).filter(|_| system.machines.is_none())
 }
 
 impl StepRows<'_> {
@@ -84,9 +96,7 @@ impl StepRows<'_> {
         }
     }
 
-    /// On several machines the stamps of a one-way message cannot be compared, so it has no rows there.
-    fn add_hand_over(&mut self) {
-        let Some((_, trail)) = self.step.update.as_ref().filter(|_| self.system.machines.is_none()) else { return };
+    fn add_hand_over(&mut self, trail: &Trail) {
         let (Some(first), Some(last)) = (trail.0.first(), trail.0.last()) else { return };
         let process = format!("{} {}", first.role.abbreviation(), self.system.landscape.name_of(first.instance));
         let row = self.add("hand-over".into(), 0, None, first.clock_ns, last.clock_ns);
