@@ -109,7 +109,7 @@ impl Executor {
         table.commit();
     }
 
-    #[inline]
+    #[inline(always)]
     fn run_operation(&mut self, table: &mut Table, requester: &Requester, operation: &Operation) -> Verdict {
         let owners = requester.owners;
         let lost = requester.life.is_some_and(|life| life != table.life()) && !is_planted("no-reset");

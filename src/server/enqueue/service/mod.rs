@@ -86,21 +86,19 @@ impl Service {
         requester: &Requester,
         operation: &Operation,
     ) -> Result<TableAnswer, Unreachable> {
-        let answer = self.execute_unsynced(attempt, requester, operation);
-        if self.executor.unsynced.is_some() { self.sync_after(operation, answer) } else { answer }
+        let mut answer = self.execute_unsynced(attempt, requester, operation);
+        if self.executor.unsynced.is_some() {
+            self.sync_after(operation, &mut answer);
+        }
+        answer
     }
 
     #[cold]
-    fn sync_after(
-        &mut self,
-        operation: &Operation,
-        mut answer: Result<TableAnswer, Unreachable>,
-    ) -> Result<TableAnswer, Unreachable> {
+    fn sync_after(&mut self, operation: &Operation, answer: &mut Result<TableAnswer, Unreachable>) {
         match operation {
-            Operation::Inherit => self.sync(std::slice::from_mut(&mut answer)),
+            Operation::Inherit => self.sync(std::slice::from_mut(answer)),
             _ => self.install_draft(),
         }
-        answer
     }
 
     /// Executes several `Inherit` requests, and syncs the backup file once for all of them.
