@@ -343,6 +343,24 @@ fn an_update_that_is_cut_short_is_tried_again_after_a_growing_pause() {
     }
 }
 
+#[test]
+fn an_update_that_must_fail_is_listed_first_as_it_is_served_first() {
+    let mut bench = Bench::started("app1", &["enqlab/max_update_time=1"]);
+    let id = |serial| crate::lock::OwnerId { session: SessionId(1), serial };
+    for serial in 1..=3 {
+        bench.hear(MESSAGE_SERVER, ToDispatcher::Update(UpdateTask::V1(id(serial)), None));
+    }
+    bench.pass(1000);
+    bench.hear(6, idle(Done::Update(TaskEnd::CutShort("stopped".into()))));
+    bench.pass(500);
+    let inquiry = inquiries::Queued { at_most: 10 }.into();
+    let actions = bench.input(Input::Inquiry { link: LinkId::numbered(FRONT_END), inquiry, calling: Vec::new() });
+    let [Action::ToStartService(_, reply)] = &actions[..] else { panic!("{actions:?}") };
+    let listed = reply.decode::<inquiries::Queued>().unwrap();
+    let order: Vec<_> = listed.iter().map(|request| (request.position, request.update)).collect();
+    assert_eq!(order, [(1, Some(id(1))), (2, Some(id(3)))]);
+}
+
 fn rolled_out(seconds: u64) -> ToDispatcher {
     let time = Duration::from_secs(seconds);
     idle(Done::RolledOut(RollOut { time, task: None, commits: 1, usage: Box::default(), traced_as: None }))

@@ -128,6 +128,13 @@ pub struct RolledOut {
     pub commits: u32,
 }
 
+impl RolledOut {
+    /// A step that was woken comes before a request that was queued later. `None` stands for an empty queue.
+    pub fn comes_before(&self, queued: Option<Instant>) -> bool {
+        queued.is_none_or(|arrived| self.due <= arrived)
+    }
+}
+
 pub struct Worker {
     pub kind: WorkKind,
     pub state: State,

@@ -91,21 +91,27 @@ impl Scheduler {
     fn queued(&self, at_most: usize) -> Vec<QueuedRequest> {
         let mut listed = Vec::new();
         for kind in WorkKind::ALL {
-            let queued = self.queues[kind as usize].iter().take(at_most);
-            let mut waiting: Vec<_> =
-                queued.map(|queued| (queued.arrived(), self.describe_queued(kind, queued))).collect();
-            waiting.extend(self.woken(kind).map(|woken| (woken.due, self.describe_woken(woken))));
-            waiting.sort_by_key(|(since, _)| *since);
-            let first = (1..).zip(waiting).take(at_most);
-            listed.extend(first.map(|(position, (_, request))| QueuedRequest { position, ..request }));
+            let mut woken: Vec<&RolledOut> = self.woken(kind).collect();
+            woken.sort_by_key(|step| step.due);
+            let (mut woken, mut queued) = (woken.into_iter().peekable(), self.queues[kind as usize].iter().peekable());
+            for position in 1..=at_most {
+                let next_arrived = queued.peek().map(|next| next.arrived());
+                if let Some(step) = woken.next_if(|step| step.comes_before(next_arrived)) {
+                    listed.push(self.describe_woken(position, step));
+                } else if let Some(next) = queued.next() {
+                    listed.push(self.describe_queued(kind, position, next));
+                } else {
+                    break;
+                }
+            }
         }
         listed
     }
 
-    fn describe_woken(&self, RolledOut { step, due, .. }: &RolledOut) -> QueuedRequest {
+    fn describe_woken(&self, position: usize, RolledOut { step, due, .. }: &RolledOut) -> QueuedRequest {
         QueuedRequest {
             kind: WorkKind::Dialog,
-            position: 0,
+            position,
             holder: Some(step.work.holder.clone()),
             update: None,
             program: step.work.program.to_string(),
@@ -113,7 +119,7 @@ impl Scheduler {
         }
     }
 
-    fn describe_queued(&self, kind: WorkKind, queued: &Queued) -> QueuedRequest {
+    fn describe_queued(&self, kind: WorkKind, position: usize, queued: &Queued) -> QueuedRequest {
         let (holder, program) = match queued {
             Queued::Step { session, step, .. } => {
                 (self.sessions.get(*session).map(|session| session.reference.holder.clone()), step.program())
@@ -129,7 +135,7 @@ impl Scheduler {
         };
         QueuedRequest {
             kind,
-            position: 0,
+            position,
             holder,
             update: if let Queued::Update(update) = queued { update.task.request() } else { None },
             program: Work::program_name(program).into(),

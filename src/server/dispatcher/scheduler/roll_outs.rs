@@ -59,7 +59,6 @@ impl Scheduler {
         if kind == WorkKind::Dialog && !self.rolled_out.is_empty() { &self.workers } else { &[] }
     }
 
-    /// A step that was woken comes before those that were queued later.
     pub(super) fn roll_in_woken(&mut self) {
         for number in 0..self.workers.len() {
             if !self.workers[number].is_idle() || self.workers[number].woken.is_empty() {
@@ -67,9 +66,7 @@ impl Scheduler {
             }
             let admits_task = self.running_tasks() < self.most_tasks();
             let first_queued = self.queues[WorkKind::Dialog as usize].front().map(|queued| queued.arrived());
-            let is_next = |step: &RolledOut| {
-                (admits_task || !step.step.is_task) && first_queued.is_none_or(|arrived| step.due <= arrived)
-            };
+            let is_next = |step: &RolledOut| (admits_task || !step.step.is_task) && step.comes_before(first_queued);
             let woken = &mut self.workers[number].woken;
             let position = woken.iter().position(|id| self.rolled_out.get(id).is_some_and(is_next));
             if let Some(id) = position.and_then(|position| woken.remove(position)) {
