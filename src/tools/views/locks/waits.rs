@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::client::Running;
 use crate::client::survey::Unreached;
-use crate::lock::{Entry, Mode, OwnerId, SessionId, Slot};
+use crate::lock::{Entry, InstanceId, Mode, OwnerId, SessionId, Slot};
 use crate::report::Format::{Flag, Millis, Text};
 use crate::report::{Column, Report};
 use crate::system::control::StartServiceClient;
@@ -100,11 +100,14 @@ impl Graph {
         let mut graph = Self::default();
         let landscape = &running.system.landscape;
         // The table forgets the waits of a dead instance only when that starts again.
-        let is_dead = |id| {
-            !workers.iter().any(|worker| worker.instance.id == id)
-                && landscape.instance(id).is_some_and(|instance| running.is_running(instance) == Some(false))
-        };
-        for wait in waits.iter().filter(|wait| !is_dead(wait.waiter.owners.session.instance())) {
+        let instance_of = |wait: &Wait| wait.waiter.owners.session.instance();
+        let dead: Vec<InstanceId> = (landscape.instances.iter())
+            .filter(|instance| waits.iter().any(|wait| instance_of(wait) == instance.id))
+            .filter(|instance| !workers.iter().any(|worker| worker.instance.id == instance.id))
+            .filter(|instance| running.is_running(instance) == Some(false))
+            .map(|instance| instance.id)
+            .collect();
+        for wait in waits.iter().filter(|wait| !dead.contains(&instance_of(wait))) {
             graph.add_lock_wait(wait, now_us, landscape);
         }
         for worker in &workers {
