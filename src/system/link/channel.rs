@@ -1,6 +1,6 @@
 //! The blocking end of a link, for a process or thread that does one thing at a time.
 
-use std::io;
+use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
@@ -65,15 +65,7 @@ impl Channel {
     pub fn send(&mut self, message: &impl Serialize) -> Result<(), LinkError> {
         self.outbox.clear();
         frame::encode(message, &mut self.outbox)?;
-        let mut rest = &self.outbox[..];
-        while !rest.is_empty() {
-            match self.stream.write(rest) {
-                Ok(sent) => rest = &rest[sent..],
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(error.into()),
-            }
-        }
-        Ok(())
+        Ok(self.stream.write_all(&self.outbox)?)
     }
 
     pub fn receive<M: DeserializeOwned>(&mut self, timeout: Option<Duration>) -> Result<M, LinkError> {

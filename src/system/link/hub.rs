@@ -1,7 +1,7 @@
 //! Many links in one thread. Nothing here blocks, and a peer's fault costs its own link only.
 
 use std::collections::VecDeque;
-use std::io;
+use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::{Duration, Instant};

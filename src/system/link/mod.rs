@@ -18,6 +18,7 @@ pub use faults::Network;
 pub use hub::{Hub, HubEvent, LinkId};
 pub use local::{listen_locally, remove_dead_socket};
 pub use socket::{claim_lab_number, has_address, listen, listen_when_free, require_address};
+pub use stream::Stream;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LinkError {

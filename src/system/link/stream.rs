@@ -44,23 +44,6 @@ impl Stream {
         })
     }
 
-    #[inline]
-    pub fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match self {
-            Self::Socket(socket) => socket.read(buffer),
-            Self::Pipes(reader, _) => reader.read(buffer),
-        }
-    }
-
-    /// A pipe without a reader gives an error, since a Rust program ignores SIGPIPE.
-    #[inline]
-    pub fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        match self {
-            Self::Socket(socket) => socket.send_with_flags(bytes, libc::MSG_NOSIGNAL),
-            Self::Pipes(_, writer) => writer.write(bytes),
-        }
-    }
-
     /// Makes the stream non-blocking, and has `registry` report when it is readable.
     pub fn register(&self, registry: &Registry, token: Token) -> io::Result<()> {
         match self {
@@ -93,5 +76,30 @@ impl Stream {
         if let Self::Pipes(_, writer) = self {
             let _ = registry.deregister(&mut SourceFd(&writer.as_raw_fd()));
         }
+    }
+}
+
+impl Read for Stream {
+    #[inline]
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self {
+            Self::Socket(socket) => socket.read(buffer),
+            Self::Pipes(reader, _) => reader.read(buffer),
+        }
+    }
+}
+
+impl Write for Stream {
+    /// A pipe without a reader gives an error, since a Rust program ignores SIGPIPE.
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self {
+            Self::Socket(socket) => socket.send_with_flags(bytes, libc::MSG_NOSIGNAL),
+            Self::Pipes(_, writer) => writer.write(bytes),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

@@ -3,7 +3,7 @@
 
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::AsRawFd;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -14,6 +14,7 @@ use mio::{Events, Interest, Poll, Token};
 use crate::os::guarded::Guarded;
 use crate::os::process::{self, Forked};
 use crate::os::segment;
+use crate::system::link::Stream;
 use crate::tools::measure::engine::{Placement, Samples};
 use crate::tools::measure::ways::WayKind;
 
@@ -25,24 +26,6 @@ const MUTEX_BATCH: u32 = 100;
 
 /// A letter for each link of the way: `t` is TCP, and `p` is the two pipes of a work process. `m` is the mutex.
 const CHAINS: [&str; 4] = ["m", "pttp", "t", "tt"];
-
-/// One process's end of a link.
-struct End {
-    descriptor: RawFd,
-    input: Box<dyn Read>,
-    output: Box<dyn Write>,
-}
-
-impl End {
-    fn new(input: impl Read + AsRawFd + 'static, output: impl Write + 'static) -> Self {
-        Self { descriptor: input.as_raw_fd(), input: Box::new(input), output: Box::new(output) }
-    }
-
-    fn receive(&mut self) -> std::io::Result<[u8; MESSAGE_BYTES]> {
-        let mut message = [0; MESSAGE_BYTES];
-        self.input.read_exact(&mut message).map(|()| message)
-    }
-}
 
 /// The median time of a pair. A process of its own measures it, since only one without threads may fork.
 pub fn measure(way: WayKind, placement: &Placement) -> Result<u64> {
@@ -77,11 +60,8 @@ pub fn serve(chain: &str) -> Result<u64> {
             }),
         }
     }
-    let head = &mut links[0].0;
-    let round_trip_ns = time(|| {
-        head.output.write_all(&[0; MESSAGE_BYTES])?;
-        Ok(head.receive().map(drop)?)
-    });
+    let (head, mut message) = (&mut links[0].0, [0; MESSAGE_BYTES]);
+    let round_trip_ns = time(|| Ok(head.write_all(&message).and_then(|()| head.read_exact(&mut message))?));
     for child in children {
         process::kill_child(child);
         process::reap(child);
@@ -101,30 +81,34 @@ fn time(mut work: impl FnMut() -> Result<()>) -> Result<u64> {
 }
 
 /// Gives the near end and the far one.
-fn link(kind: char) -> Result<(End, End)> {
+fn link(kind: char) -> Result<(Stream, Stream)> {
     if kind == 'p' {
-        let ((near_in, far_out), (far_in, near_out)) = (std::io::pipe()?, std::io::pipe()?);
-        return Ok((End::new(near_in, near_out), End::new(far_in, far_out)));
+        return Ok(Stream::pair()?);
     }
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let near = TcpStream::connect(listener.local_addr()?)?;
     let (far, caller) = listener.accept()?;
     ensure!(caller == near.local_addr()?, "another program has connected in between");
     near.set_nodelay(true).and_then(|()| far.set_nodelay(true))?;
-    Ok((End::new(near.try_clone()?, near), End::new(far.try_clone()?, far)))
+    Ok((Stream::Socket(near.into()), Stream::Socket(far.into())))
 }
 
-fn echo(end: &mut End) -> std::io::Result<()> {
+fn receive(from: &mut Stream) -> std::io::Result<[u8; MESSAGE_BYTES]> {
+    let mut message = [0; MESSAGE_BYTES];
+    from.read_exact(&mut message).map(|()| message)
+}
+
+fn echo(end: &mut Stream) -> std::io::Result<()> {
     loop {
-        let message = end.receive()?;
-        end.output.write_all(&message)?;
+        let message = receive(end)?;
+        end.write_all(&message)?;
     }
 }
 
-fn relay(sides: [&mut End; 2]) -> std::io::Result<()> {
+fn relay(sides: [&mut Stream; 2]) -> std::io::Result<()> {
     let (mut poll, mut events) = (Poll::new()?, Events::with_capacity(2));
     for (token, side) in sides.iter().enumerate() {
-        poll.registry().register(&mut SourceFd(&side.descriptor), Token(token), Interest::READABLE)?;
+        poll.registry().register(&mut SourceFd(&side.incoming().as_raw_fd()), Token(token), Interest::READABLE)?;
     }
     loop {
         match poll.poll(&mut events, None) {
@@ -132,8 +116,8 @@ fn relay(sides: [&mut End; 2]) -> std::io::Result<()> {
             polled => polled?,
         }
         for Token(from) in events.iter().map(mio::event::Event::token) {
-            let message = sides[from].receive()?;
-            sides[1 - from].output.write_all(&message)?;
+            let message = receive(sides[from])?;
+            sides[1 - from].write_all(&message)?;
         }
     }
 }
